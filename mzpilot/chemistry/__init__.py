@@ -1,0 +1,1 @@
+"""Masses, peptides, proteases and isobaric kits."""

@@ -1,0 +1,40 @@
+"""The `mzpilot` command."""
+
+import importlib
+import os
+import pkgutil
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from mzpilot import __version__
+from mzpilot.cli import commands
+from mzpilot.cli.terminal import complain
+from mzpilot.errors import UserError
+
+app = App(
+    name="mzpilot",
+    help="Live TMT quality control, peptide search and targeted assay design beside a mass spectrometer.",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+    importlib.import_module(module.name).register(app)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code: 0 done, 1 a fault to mend, 2 bad usage, 130 interrupted."""
+    # The PC is shared with acquisition, so libraries do not get a thread for every core.
+    for variable in ("OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
+        os.environ.setdefault(variable, "1")
+    try:
+        app(arguments, exit_on_error=False)
+    except CycloptsError:
+        return 2
+    except UserError as error:
+        complain(str(error))
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,38 @@
+"""What commands show: messages and progress."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)
+
+
+def say(text: str) -> None:
+    """Print a result. Users' names and text cannot reach the terminal as escape codes."""
+    print(_printable(text), flush=True)
+
+
+def note(text: str) -> None:
+    """Print something about the work under way, apart from the results."""
+    print(_printable(text), file=sys.stderr, flush=True)
+
+
+def complain(text: str) -> None:
+    note(f"mzpilot: {text}")
+
+
+@contextlib.contextmanager
+def progress(description: str) -> Iterator[Callable[[int, int], None]]:
+    """A progress bar, on a terminal only. Gives a function to call with (done, total)."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(escape(_printable(description)), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

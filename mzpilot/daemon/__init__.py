@@ -1,0 +1,1 @@
+"""The receive loop, the store, the worker, status and the dashboard."""

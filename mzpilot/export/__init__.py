@@ -1,0 +1,1 @@
+"""Vendors' transition lists and methods."""

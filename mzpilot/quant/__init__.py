@@ -1,0 +1,1 @@
+"""Reporter ions, AGC, isolation specificity and protein compositions."""

@@ -1,0 +1,1 @@
+"""From spectrum to peptide, with false discovery rates."""

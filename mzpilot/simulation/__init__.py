@@ -1,0 +1,1 @@
+"""Spectra and whole runs with known truth."""

@@ -1,0 +1,1 @@
+"""Choosing peptides and transitions, and refreshing them from evidence."""

@@ -1,0 +1,1 @@
+"""File-to-file jobs, and the socket-free analyser of one run."""
