@@ -1,7 +1,7 @@
 """What an instrument produces: scans and chromatograms. `None` always means not known."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
@@ -10,38 +10,44 @@ from numpy.typing import NDArray
 # "ft" is an Orbitrap or an ICR cell.
 Analyser = Literal["ft", "tof", "ion-trap", "quadrupole", "unknown"]
 
+# These bounds hold for whatever is decoded from the wire. They also keep out NaN and infinity.
+Number = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
+Text = Annotated[str, msgspec.Meta(max_length=2000)]
+Level = Annotated[int, msgspec.Meta(ge=1, le=20)]
+Charge = Annotated[int, msgspec.Meta(ge=-1000, le=1000)]
+
 
 class Precursor(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """One isolated ion. An SPS-MS3 scan has one for each notch, and often one for the peptide too."""
 
-    mz: float  # the selected ion: monoisotopic where the instrument could tell
-    charge: int | None = None
-    parent_id: str | None = None  # the native ID of the scan in which the ion was selected
-    parent_level: int | None = None  # that scan's MS level, where the source says so
-    isolation_low_mz: float | None = None
-    isolation_high_mz: float | None = None
-    activation: str | None = None  # "hcd", "cid", "etd", ...
-    collision_energy: float | None = None  # in the instrument's own unit
+    mz: Number  # the selected ion: monoisotopic where the instrument could tell
+    charge: Charge | None = None
+    parent_id: Text | None = None  # the native ID of the scan in which the ion was selected
+    parent_level: Level | None = None  # that scan's MS level, where the source says so
+    isolation_low_mz: Number | None = None
+    isolation_high_mz: Number | None = None
+    activation: Text | None = None  # "hcd", "cid", "etd", ...
+    collision_energy: Number | None = None  # in the instrument's own unit
 
 
 class ScanHeader(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Everything about a scan but its peaks."""
 
-    native_id: str
-    ms_level: int
-    rt_min: float | None = None
+    native_id: Text
+    ms_level: Level
+    rt_min: Number | None = None
     analyser: Analyser = "unknown"
     polarity: Literal["positive", "negative"] | None = None
-    precursors: tuple[Precursor, ...] = ()
-    injection_ms: float | None = None
-    max_injection_ms: float | None = None
-    agc_target: float | None = None  # charges
-    agc_fill: float | None = None  # the share of the target that was reached
-    resolution: float | None = None
-    faims_cv: float | None = None  # volts
-    low_mz: float | None = None  # the scan range
-    high_mz: float | None = None
-    filter_string: str | None = None  # Thermo's one-line description of the scan
+    precursors: Annotated[tuple[Precursor, ...], msgspec.Meta(max_length=1000)] = ()
+    injection_ms: Number | None = None
+    max_injection_ms: Number | None = None
+    agc_target: Number | None = None  # charges
+    agc_fill: Number | None = None  # the share of the target that was reached
+    resolution: Number | None = None
+    faims_cv: Number | None = None  # volts
+    low_mz: Number | None = None  # the scan range
+    high_mz: Number | None = None
+    filter_string: Text | None = None  # Thermo's one-line description of the scan
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -59,11 +65,11 @@ class Scan:
 
 
 class ChromatogramHeader(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    native_id: str
+    native_id: Text
     kind: Literal["srm", "tic", "other"] = "other"
-    precursor_mz: float | None = None
-    product_mz: float | None = None
-    collision_energy: float | None = None
+    precursor_mz: Number | None = None
+    product_mz: Number | None = None
+    collision_energy: Number | None = None
     polarity: Literal["positive", "negative"] | None = None
 
 

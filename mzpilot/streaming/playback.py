@@ -1,0 +1,87 @@
+"""Sending a recorded or simulated run at the pace at which it was acquired, or faster."""
+
+import hashlib
+import math
+import time
+import uuid
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from mzpilot.domain.scan import Chromatogram, Scan
+from mzpilot.errors import UserError
+from mzpilot.streaming.address import DEFAULT_ADDRESS
+from mzpilot.streaming.sender import RunSender
+
+_FINGERPRINT_BYTES = 1024**2
+
+
+@dataclass(frozen=True)
+class Delivery:
+    name: str
+    items: int  # scans and chromatograms that the daemon now holds
+    was_there: bool  # the daemon had the whole run before
+    problem: str | None  # why the run is incomplete
+
+
+def parse_speed(text: str) -> float | None:
+    """How many times true speed `N` stands for; None for `max`."""
+    if text.strip().lower() == "max":
+        return None
+    try:
+        speed = float(text.lower().removesuffix("x").replace(",", "."))
+    except ValueError:
+        speed = math.nan
+    if not 0 < speed < math.inf:
+        raise UserError(f"--speed {text} is not a speed. Give a number above 0 (1 is true speed), or max.")
+    return speed
+
+
+def file_stream_id(path: Path) -> str:
+    """The same for the same file, so that playing it again resumes its run instead of counting it twice."""
+    size = path.stat().st_size
+    with path.open("rb") as stream:
+        head = stream.read(_FINGERPRINT_BYTES)
+        stream.seek(max(size - _FINGERPRINT_BYTES, 0))
+        return hashlib.sha256(ascii((path.name, size)).encode() + head + stream.read()).hexdigest()[:32]
+
+
+def send_run(
+    name: str,
+    items: Iterable[Scan | Chromatogram],
+    *,
+    address: str = DEFAULT_ADDRESS,
+    speed: float | None = None,
+    stream_id: str | None = None,
+    simulated: bool = False,
+    on_silence: Callable[[], None] = lambda: None,
+    on_progress: Callable[[int], None] = lambda count: None,
+) -> Delivery:
+    """Send a run at `speed` times true speed, or flat out, and return once the daemon has it on disk.
+
+    If reading `items` raises a `UserError`, the run ends there: what came before is kept, marked incomplete.
+    """
+    stream = stream_id or uuid.uuid4().hex
+    with RunSender(address, name, stream, simulated=simulated, on_silence=on_silence) as sender:
+        sender.open()
+        was_there, problem = sender.daemon_has_all, None
+        source, zero_s = iter(items), None
+        while True:
+            try:
+                item = next(source)
+            except StopIteration:
+                break
+            except UserError as error:
+                problem = str(error)
+                break
+            is_new = sender.numbered >= sender.acknowledged and not was_there
+            if speed and is_new and isinstance(item, Scan) and item.header.rt_min is not None:
+                offset_s = item.header.rt_min * 60 / speed
+                zero_s = time.monotonic() - offset_s if zero_s is None else zero_s
+                sender.idle_until(zero_s + offset_s)
+            sender.send(item)
+            on_progress(sender.numbered)
+        sender.finish(problem and problem[:2000])
+        if sender.rejected and not problem:
+            problem = f"The daemon rejected {sender.rejected} malformed scans of {name}; see its alerts.tsv."
+        return Delivery(name, sender.numbered - 1 - sender.rejected, was_there, problem)
