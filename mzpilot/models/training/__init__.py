@@ -1,0 +1,1 @@
+"""Fitting models with scikit-learn and exporting them. Inference imports nothing from here."""

@@ -1,0 +1,136 @@
+"""Measurements to rows of features and targets, for each of the four models."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from mzpilot.chemistry.masses import STANDARD_RESIDUES
+from mzpilot.models import features
+from mzpilot.models.base import batches
+from mzpilot.models.charge import CHARGES, charge_blocks
+from mzpilot.models.fragments import IONS, bonds, fragment_blocks
+from mzpilot.models.measurements import Measured, ResponseSet, bare, parse_peptides
+from mzpilot.models.response import locate, response_blocks
+from mzpilot.models.retention import IRT_CENTRE, IRT_UNIT, retention_blocks
+from mzpilot.models.training.network import Examples, Floats
+
+PICKS = 5
+_BATCH = 2048
+_RESPONSE_DECADES = 2.0  # a peptide this far below its protein's best is little better than an unseen one
+_ABSENT_SHARE = 0.1  # of the usual rate of detection, below which a kind of peptide was not searched for
+_ENOUGH_EXPECTED = 20
+
+
+def stacked(blocks: Callable[[slice], features.Blocks], count: int) -> Floats:
+    return np.concatenate([features.matrix(blocks(rows)) for rows in batches(count, _BATCH)])
+
+
+def _pooled(parts: Sequence[tuple[Floats, NDArray, NDArray[np.intp]]]) -> Examples:
+    inputs, targets, sizes = (np.concatenate(column) for column in zip(*parts, strict=True))
+    source = np.repeat(np.arange(len(parts)), [len(part[2]) for part in parts])
+    return Examples(inputs, targets.astype(np.float32).reshape(len(inputs), -1), sizes, source)
+
+
+def retention_examples(sets: Sequence[Measured]) -> Examples:
+    """`rt` must be on the iRT scale already."""
+
+    def part(table: pl.DataFrame) -> tuple[Floats, NDArray, NDArray[np.intp]]:
+        peptides = parse_peptides(table["peptide"])
+        inputs = stacked(lambda rows: retention_blocks(peptides[rows]), len(peptides))
+        return inputs, (table["rt"].to_numpy() - IRT_CENTRE) / IRT_UNIT, np.ones(len(peptides), np.intp)
+
+    return _pooled([part(measured.table) for measured in sets])
+
+
+def charge_shares(table: pl.DataFrame) -> tuple[pl.Series, NDArray[np.float64]]:
+    """Peptides, and their signal's shares at `CHARGES`. A charge that a set never has is not known: NaN."""
+    charge, share = pl.col("charge").clip(upper_bound=CHARGES[-1]), pl.col("share")
+    table = table.filter(charge >= CHARGES[0], share > 0)
+    wide = table.group_by("peptide", maintain_order=True).agg(
+        (share.filter(charge == each).sum() / share.sum()).alias(str(each)) for each in CHARGES
+    )
+    shares = wide.drop("peptide").to_numpy().astype(np.float64)
+    shares[:, ~shares.any(axis=0)] = np.nan
+    return wide["peptide"], shares
+
+
+def charge_examples(sets: Sequence[Measured]) -> Examples:
+    def part(table: pl.DataFrame) -> tuple[Floats, NDArray, NDArray[np.intp]]:
+        names, shares = charge_shares(table)
+        peptides = parse_peptides(names)
+        inputs = stacked(lambda rows: charge_blocks(peptides[rows]), len(peptides))
+        return inputs, shares, np.ones(len(peptides), np.intp)
+
+    return _pooled([part(measured.table) for measured in sets])
+
+
+def precursors(table: pl.DataFrame) -> pl.DataFrame:
+    return table.select("peptide", "charge").unique(maintain_order=True).with_row_index("precursor")
+
+
+def fragment_examples(sets: Sequence[Measured], power: float = 1.0) -> Examples:
+    """An ion with no row counts as absent, unless its set leaves out all ions of that kind or ordinal."""
+
+    def part(table: pl.DataFrame) -> tuple[Floats, NDArray, NDArray[np.intp]]:
+        ion_charges = pl.col("fragment_charge")
+        table = table.filter(ion_charges <= 2, ion_charges <= pl.col("charge"), pl.col("intensity") > 0)
+        listed = precursors(table)
+        peptides, charge = parse_peptides(listed["peptide"]), listed["charge"].to_numpy()
+        length = np.array([len(peptide.sequence) for peptide in peptides])
+        owner, before = bonds(length)
+        first_bond = np.cumsum(length - 1) - (length - 1)
+        ions = table.join(listed, on=["peptide", "charge"])
+        targets = np.zeros((len(owner), len(IONS)))
+        for column, (ion_type, ion_charge) in enumerate(IONS):
+            found = ions.filter(ion_type=ion_type, fragment_charge=ion_charge)
+            of, ordinal = found["precursor"].to_numpy(), found["ordinal"].to_numpy()
+            bond = first_bond[of] + (ordinal if ion_type == "b" else length[of] - ordinal) - 1
+            targets[bond, column] = found["intensity"].to_numpy() ** power
+            too_short = (before if ion_type == "b" else length[owner] - before) < table[
+                "ordinal"
+            ].to_numpy().min()
+            targets[too_short | (ion_charge > charge[owner]) | found.is_empty(), column] = np.nan
+        totals = np.add.reduceat(np.nansum(targets, axis=1), first_bond)
+        inputs = stacked(lambda rows: fragment_blocks(peptides[rows], charge[rows]), len(peptides))
+        return inputs, targets / totals[owner, None] * 4, length - 1
+
+    return _pooled([part(measured.table) for measured in sets])
+
+
+def searchable(data: ResponseSet) -> ResponseSet:
+    """Without the candidates that the set's search could not have found, which say nothing about chemistry.
+
+    Those are shorter or longer than anything it found, or hold a residue that it all but never found (such as
+    Cys, if it was searched with the wrong modification).
+    """
+    lengths = data.measured.table.select(bare(pl.col("peptide")).str.len_chars()).to_series()
+    sequence, seen = pl.col("sequence"), pl.col("intensity") > 0
+    data = data.where(sequence.str.len_chars().is_between(pl.lit(lengths.min()), pl.lit(lengths.max())))
+    usual = data.table.select(seen.mean()).item()
+    for letter in STANDARD_RESIDUES:
+        holds = sequence.str.contains(letter, literal=True)
+        count, found = data.table.filter(holds).select(pl.len(), seen.sum()).row(0)
+        if usual * count >= _ENOUGH_EXPECTED and found < _ABSENT_SHARE * usual * count:
+            data = data.where(~holds)
+    return data.where((seen.any() & (pl.len() > 1)).over("protein"))
+
+
+def relevance(table: pl.DataFrame) -> NDArray[np.float64]:
+    """What each candidate is worth, from 0 to 1: for being seen, for its intensity, and for a top rank."""
+    intensity = pl.col("intensity")
+    level = (1 + (intensity / intensity.max().over("protein")).log10() / _RESPONSE_DECADES).clip(0, 1)
+    is_top = intensity.rank("min", descending=True).over("protein") <= PICKS
+    return table.select((intensity > 0) * (0.1 + 0.6 * level + 0.3 * is_top)).to_series().to_numpy()
+
+
+def response_examples(sets: Sequence[ResponseSet]) -> Examples:
+    def part(data: ResponseSet) -> tuple[Floats, NDArray, NDArray[np.intp]]:
+        peptides = data.peptides
+        inputs = stacked(
+            lambda rows: response_blocks(locate(data.proteome, peptides.take(rows))), len(peptides)
+        )
+        return inputs, relevance(data.table), data.sizes
+
+    return _pooled([part(data) for data in sets])

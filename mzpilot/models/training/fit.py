@@ -1,0 +1,99 @@
+"""Training each model, from nothing or onwards from a base model."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+
+import polars as pl
+
+from mzpilot.chemistry.peptide import Peptide
+from mzpilot.models.base import PeptideModel
+from mzpilot.models.card import Card, Features
+from mzpilot.models.charge import ChargeModel, charge_layout
+from mzpilot.models.coverage import learn_coverage
+from mzpilot.models.fragments import FragmentModel, fragment_layout
+from mzpilot.models.measurements import Measured, ResponseSet, parse_peptides
+from mzpilot.models.response import ResponseModel, alkylated, response_layout
+from mzpilot.models.retention import RetentionModel, match_scale, retention_layout
+from mzpilot.models.runtime import ModelFile, Progress, no_progress
+from mzpilot.models.training import examples as build
+from mzpilot.models.training.export import export, network_layers
+from mzpilot.models.training.network import Examples, Recipe, fit_networks, ranking_gradient, robust_gradient
+
+RECIPES = {
+    "response": Recipe((128, 64), members=2, epochs=4, batch_rows=1024, unnamed_share=0.5),
+    "fragments": Recipe((256, 128), members=1, epochs=6, batch_rows=1024, unnamed_share=0.5),
+    "retention": Recipe((256, 128), members=1, epochs=10),
+    "charge": Recipe((96, 48), members=1, epochs=4),
+}
+_ALIGNER = Recipe((64, 32), members=1, epochs=3, batch_rows=256)
+
+
+@dataclass(frozen=True)
+class Training:
+    seed: int = 0
+    base: PeptideModel | None = None  # the model to go on from
+    recipe: Recipe | None = None
+    progress: Progress = no_progress
+
+
+def _fit(
+    layout: Features,
+    examples: Examples,
+    sets: Sequence[Measured | ResponseSet],
+    training: Training,
+    peptides: Sequence[Peptide],
+    charges: Iterable[int] = (),
+) -> ModelFile:
+    kind, base = layout.name, training.base
+    recipe = training.recipe or RECIPES[kind]
+    starts = network_layers(base.file) if base else []
+    gradient = robust_gradient if kind == "retention" else ranking_gradient
+    members = fit_networks(examples, gradient, recipe, training.seed, starts, training.progress)
+    card = Card(
+        kind,
+        "networks",
+        layout,
+        (*(data.source for data in sets), *(base.card.sources if base else ())),
+        training.seed,
+        learn_coverage(peptides, charges, base.coverage if base else None),
+        {name: str(value) for name, value in asdict(recipe).items()},
+    )
+    return export(members, card, examples.features)
+
+
+def _distinct_peptides(sets: Sequence[Measured]) -> list[Peptide]:
+    return parse_peptides(pl.concat([measured.table["peptide"] for measured in sets]).unique())
+
+
+def fit_response(sets: Sequence[ResponseSet], training: Training) -> ResponseModel:
+    sets = [build.searchable(data) for data in sets]
+    peptides = alkylated(pl.concat([data.table["sequence"] for data in sets]).unique())
+    return ResponseModel(_fit(response_layout(), build.response_examples(sets), sets, training, peptides))
+
+
+def fit_fragments(sets: Sequence[Measured], training: Training) -> FragmentModel:
+    examples = build.fragment_examples(sets)
+    charges = pl.concat([build.precursors(measured.table)["charge"] for measured in sets])
+    return FragmentModel(_fit(fragment_layout(), examples, sets, training, _distinct_peptides(sets), charges))
+
+
+def fit_charge(sets: Sequence[Measured], training: Training) -> ChargeModel:
+    return ChargeModel(
+        _fit(charge_layout(), build.charge_examples(sets), sets, training, _distinct_peptides(sets))
+    )
+
+
+def fit_retention(sets: Sequence[Measured], training: Training) -> RetentionModel:
+    """Times are first put on the base model's scale. With no base, the first set must be in iRT."""
+
+    def aligned(measured: Measured, model: RetentionModel) -> Measured:
+        times, irt = measured.table["rt"].to_numpy(), model.predict(parse_peptides(measured.table["peptide"]))
+        return replace(measured, table=measured.table.with_columns(rt=match_scale(times, times, irt)))
+
+    if isinstance(training.base, RetentionModel):
+        sets = [aligned(measured, training.base) for measured in sets]
+    elif len(sets) > 1:
+        rough = fit_retention(sets[:1], Training(training.seed, recipe=_ALIGNER))
+        sets = [sets[0], *(aligned(measured, rough) for measured in sets[1:])]
+    examples = build.retention_examples(sets)
+    return RetentionModel(_fit(retention_layout(), examples, sets, training, _distinct_peptides(sets)))
