@@ -158,7 +158,8 @@ class ElementReader:
             below, above = _number(window, terms.ISOLATION_BELOW), _number(window, terms.ISOLATION_ABOVE)
             level = _positive(window, "ms level")
             present = activation.keys()
-            for ion in list(element.iter(self._selected_ion)) or [None]:
+            ions: list[Element | None] = list(element.iter(self._selected_ion))
+            for ion in ions or [None]:
                 params = self._params(ion)
                 mz = _positive(params, terms.SELECTED_MZ) or _positive(params, terms.MZ) or target
                 if mz is None:

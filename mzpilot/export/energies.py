@@ -1,0 +1,81 @@
+"""Collision energies for the instrument at hand. An assay does not say which instrument it was made for."""
+
+from collections import Counter
+from dataclasses import replace
+
+from mzpilot.domain.assay import Assay, Transition
+from mzpilot.domain.instruments import INSTRUMENTS, Instrument
+from mzpilot.export.notation import without_label
+from mzpilot.export.options import Energies
+
+_SAMPLED_ROWS = 300
+
+
+def with_energies(assay: Assay, instrument: Instrument, energies: Energies) -> tuple[Assay, list[str]]:
+    """The assay with an energy on every row, and what the user should be told of it.
+
+    `auto` recognises another instrument's equation in the energies and replaces the values that follow it.
+    Values that follow no equation were set by someone, and are kept, unless volts would be taken for
+    normalised energies or the reverse.
+    """
+    given = [transition for transition in assay if transition.collision_energy is not None]
+    stale: list[Transition] = given if energies == "instrument" else []
+    notes: list[str] = []
+    if energies == "auto" and given and not instrument.is_neutral:
+        stale, notes = _made_for_another(given, instrument)
+    if instrument.is_neutral and energies != "instrument":
+        return assay, notes
+    stale_ids = set(map(id, stale))
+    return tuple(
+        replace(transition, collision_energy=_predicted(transition, instrument))
+        if transition.collision_energy is None or id(transition) in stale_ids
+        else transition
+        for transition in assay
+    ), notes
+
+
+def _made_for_another(given: list[Transition], instrument: Instrument) -> tuple[list[Transition], list[str]]:
+    sample = given[:: -(-len(given) // _SAMPLED_ROWS)]
+    # Judged by precursor, so that steps around an equation's value still show the equation.
+    precursors = {(each.peptide, each.precursor_charge) for each in sample}
+    fitting = {
+        other: len({(each.peptide, each.precursor_charge) for each in sample if _follows(each, other)})
+        for other in (instrument, *INSTRUMENTS.values())
+    }
+    source = max(fitting, key=fitting.__getitem__)
+    is_recognised = fitting[source] * 2 > len(precursors)
+    if is_recognised and source is instrument:
+        return [], []
+    if is_recognised:
+        is_same_unit = source.is_triple_quad == instrument.is_triple_quad
+        stale = [each for each in given if not is_same_unit or _follows(each, source)]
+        kept = f" {len(given) - len(stale):,} that were set otherwise were kept." if stale != given else ""
+        return stale, [
+            f"The collision energies were those for {source.name}, so they were recomputed for "
+            f"{instrument.name}.{kept} --energies keep leaves them all as they are."
+        ]
+    commonest = Counter(each.collision_energy for each in sample).most_common(1)[0][1]
+    if not instrument.is_triple_quad and commonest * 2 <= len(sample):
+        return given, [
+            "The collision energies vary as volts do, so the default normalised energy was written instead. "
+            "--energies keep leaves them as they are."
+        ]
+    unit = "volts" if instrument.is_triple_quad else "normalised energies"
+    return [], [
+        f"The assay's own collision energies were kept, as {unit}. If they were tuned on another kind of "
+        "instrument, use --energies instrument."
+    ]
+
+
+def _predicted(transition: Transition, instrument: Instrument) -> float:
+    """A heavy peptide gets the energy of its light partner."""
+    mz, charge = transition.precursor_mz, transition.precursor_charge
+    if transition.label == "heavy":
+        mz -= (transition.peptide.mass - without_label(transition.peptide).mass) / charge
+    return instrument.collision_energy(mz, charge)
+
+
+def _follows(transition: Transition, instrument: Instrument) -> bool:
+    energy, predicted = transition.collision_energy or 0, _predicted(transition, instrument)
+    is_rounded = instrument.name == "waters" and energy % 1 == 0
+    return abs(energy - predicted) < (0.56 if is_rounded else 0.06)

@@ -1,0 +1,95 @@
+"""From an assay to the file that an instrument's software takes."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mzpilot.domain.assay import Assay
+from mzpilot.domain.instruments import Instrument, find_instrument
+from mzpilot.errors import UserError
+from mzpilot.export.energies import with_energies
+from mzpilot.export.layouts import FORMATS
+from mzpilot.export.lists import list_bytes
+from mzpilot.export.options import ExportOptions
+from mzpilot.export.rows import Sheet
+from mzpilot.export.thermo_xml import method_bytes
+from mzpilot.export.traml import traml_bytes
+from mzpilot.formats.files import write_bytes
+
+# The `fragment` of a row read from an isolation list, which names no product ion.
+PRECURSOR_ONLY = "precursor"
+
+
+def _as_instrument(instrument: Instrument | str) -> Instrument:
+    return find_instrument(instrument) if isinstance(instrument, str) else instrument
+
+
+def method_suffix(instrument: Instrument | str) -> str:
+    """How the name of this instrument's list ends, such as `.csv`."""
+    return FORMATS[_as_instrument(instrument).name].suffix
+
+
+def export_assay(assay: Assay, instrument: Instrument | str, path: Path, **choices: Any) -> list[str]:
+    """Replace `path` atomically with the instrument's list or, if it ends in `.xml`, Thermo's method XML.
+
+    `choices` are the fields of `ExportOptions`, such as `run_length_min=90`. Gives back what the user should
+    know of the file, in sentences.
+    """
+    instrument, options = _as_instrument(instrument), ExportOptions(**choices)
+    is_xml = instrument.name == "traml" or path.suffix.lower() == ".xml"
+    _check_choices(assay, instrument, options, is_xml)
+    if options.unscheduled:
+        assay = tuple(replace(transition, rt_min=None, window_min=None) for transition in assay)
+    assay, notes = with_energies(assay, instrument, options.energies)
+    sheet = Sheet(assay, instrument, options)
+    if is_xml:
+        content = traml_bytes(sheet) if instrument.name == "traml" else method_bytes(sheet)
+    else:
+        content, list_notes = list_bytes(sheet)
+        notes += list_notes
+    write_bytes(path, content)
+    return notes + _cautions(sheet)
+
+
+def _check_choices(assay: Assay, instrument: Instrument, options: ExportOptions, is_xml: bool) -> None:
+    if is_xml and (options.template or options.triggered):
+        raise UserError("--template and --triggered are for tables, not for XML. Leave them out.")
+    is_thermo_xml = is_xml and instrument.name != "traml"
+    if not is_thermo_xml and (options.inclusion or options.model or options.experiment is not None):
+        raise UserError("--inclusion, --model and --experiment are for Thermo's XML. End the name in .xml.")
+    is_isolation_list = assay and all(transition.fragment == PRECURSOR_ONLY for transition in assay)
+    if is_isolation_list and instrument.is_triple_quad and not instrument.is_neutral:
+        raise UserError(
+            f"The list has no product ions, which {instrument.name} needs. Give its peptides to "
+            "'mzpilot design --targets', which chooses them."
+        )
+
+
+def _cautions(sheet: Sheet) -> list[str]:
+    instrument, options = sheet.instrument, sheet.options
+    if instrument.is_neutral or not sheet.rows:
+        return []
+    notes = []
+    outside = [
+        (row, mz)
+        for row in sheet.rows
+        for mz in (row.transition.precursor_mz, row.transition.product_mz)[: 1 + instrument.is_triple_quad]
+        if not instrument.min_mz <= mz <= instrument.max_mz
+    ]
+    if outside:
+        row, mz = outside[0]
+        notes.append(
+            f"{len(outside):,} m/z values, the first {mz:.2f} of {row.residues}, are outside "
+            f"{instrument.min_mz:g}-{instrument.max_mz:g}, the range of some {instrument.name} models."
+        )
+    if untimed := sum(not row.is_timed for row in sheet.rows):
+        notes.append(
+            f"{untimed:,} transitions have no retention time. Where the file must give times, they are "
+            f"monitored from 0 to {sheet.run_length_min:g} min; --run-length-min changes that."
+        )
+    if windowless := sum(row.is_timed and not row.transition.window_min for row in sheet.rows):
+        notes.append(
+            f"{windowless:,} transitions have a time but no window, and were given "
+            f"{options.window_min:g} min; --window-min changes that."
+        )
+    return notes + ([sheet.format.advice] if sheet.format.advice else [])
