@@ -12,10 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mzpilot.chemistry.masses import AMMONIA, CARBON_MONOXIDE, PROTON, WATER
+from mzpilot.chemistry.modifications import MODIFICATIONS, ModificationRule
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.simulation.seeds import quirk_series, quirks
 
 Floats = NDArray[np.float64]
+ALKYLATION = ModificationRule(MODIFICATIONS["Carbamidomethyl"].mass, "C")
 CHARGES = np.arange(1, 6)
 ISOTOPES = np.arange(5)
 _HEAVY_ATOMS_A_DALTON = 1 / 1850
@@ -57,8 +59,12 @@ def apex_time_min(position: Floats, duration_min: float) -> Floats:
     return duration_min * (0.06 + 0.86 * np.minimum(position, 1 + 0.2 * (position - 1)))
 
 
+def typical_sigma_min(duration_min: float) -> float:
+    return 0.035 + 0.0008 * duration_min
+
+
 def peak_sigma_min(sequences: Sequence[str], duration_min: float) -> Floats:
-    return (0.035 + 0.0008 * duration_min) * np.exp(0.15 * quirks(sequences, "width"))
+    return typical_sigma_min(duration_min) * np.exp(0.15 * quirks(sequences, "width"))
 
 
 TAILING = 0.6  # the time constant of the tail, in sigmas

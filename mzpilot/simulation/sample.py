@@ -13,7 +13,7 @@ from mzpilot.chemistry.proteases import digest
 from mzpilot.domain.proteome import Proteome
 from mzpilot.simulation import molecules
 from mzpilot.simulation.faults import CHANNEL_FAULTS, Timeline
-from mzpilot.simulation.molecules import Floats
+from mzpilot.simulation.molecules import ALKYLATION, Floats
 from mzpilot.simulation.seeds import quirks, stream
 from mzpilot.simulation.spec import BRIDGE, EMPTY, RunSpec
 
@@ -24,7 +24,6 @@ _DIGESTION_CV = 0.03  # of a peptide between channels
 _MISSED_CLEAVAGE_YIELD = 0.06
 _OXIDISED_SHARE = 0.08
 _UNTAGGED_SHARE = {"n-term": 0.008, "lysine": 0.002}  # after a good labelling
-_ALKYLATION = MODIFICATIONS["Carbamidomethyl"].mass
 _OXIDATION = MODIFICATIONS["Oxidation"].mass
 # The forms of a peptide: as intended, or with one thing different.
 INTENDED, OXIDISED, FREE_N_TERMINUS, FREE_LYSINE, UNTAGGED = range(5)
@@ -95,7 +94,7 @@ class Ions:
 
     def peptide(self, ion: int, tag_mass: float | None) -> Peptide:
         sequence, form = self.sequence[ion], self.form[ion]
-        shifts = [(at, _ALKYLATION) for at, letter in enumerate(sequence, 1) if letter == "C"]
+        shifts = [(at, ALKYLATION.mass) for at, letter in enumerate(sequence, 1) if letter == "C"]
         if form == OXIDISED:
             shifts.append((sequence.index("M") + 1, _OXIDATION))
         if tag_mass and form != UNTAGGED:
@@ -124,7 +123,7 @@ def pooled(spec: RunSpec, amounts: Floats, apex_min: Floats) -> Floats:
     mixed = amounts * np.array(spec.loading or 1.0)
     for fault in Timeline(spec.resolved_faults).of_kind(*CHANNEL_FAULTS):
         columns = [spec.channels.index(name) for name in str(fault.target).split(":")]
-        cells = np.ix_(np.flatnonzero(fault.covers(apex_min)), columns)
+        cells = np.ix_(np.flatnonzero(fault.covers(apex_min)), np.array(columns))
         if fault.kind == "swapped-channels":
             mixed[cells] += fault.amount * (mixed[cells][:, ::-1] - mixed[cells])
         else:
@@ -146,7 +145,7 @@ def ionise(spec: RunSpec, proteome: Proteome, amounts: Floats) -> Ions:
     # Columns are forms.
     tags = np.column_stack([lysines + 1, lysines + 1, lysines, lysines, 0 * lysines]) * bool(spec.tags)
     oxidised = np.arange(tags.shape[1]) == OXIDISED
-    bare_mass = peptides.mass + _ALKYLATION * molecules.count_residues(sequences, "C")
+    bare_mass = peptides.mass + ALKYLATION.mass * molecules.count_residues(sequences, "C")
     mass = bare_mass[:, None] + tags * tag_mass + oxidised * _OXIDATION
     position = molecules.gradient_position(sequences)[:, None]
     apex_min = molecules.apex_time_min(

@@ -13,6 +13,7 @@ EMPTY = "empty"  # a channel with nothing in it
 BRIDGE = "bridge"  # the same even mix of the conditions in every plex
 _DEFAULT_FAIMS_CVS = (-40.0, -60.0, -80.0)
 _PROTEINS_A_MINUTE = 40
+_TARGETED_PROTEINS = 20
 
 
 def check_range(name: str, value: float | None, lowest: float, highest: float) -> None:
@@ -33,7 +34,7 @@ class RunSpec:
     mode: Mode = "ft-ms2"
     kit: str = "tmt10"  # not used by label-free, prm and mrm
     duration_min: float = 30.0
-    n_proteins: int | None = None  # by default 40 for each minute
+    n_proteins: int | None = None  # by default 40 for each minute, or 20 in a targeted run
     conditions: tuple[str, ...] = ()  # one a channel; by default half control, half treated
     changed_share: float = 0.1
     faults: tuple[Fault, ...] = ()
@@ -158,6 +159,8 @@ class RunSpec:
 
     @property
     def protein_count(self) -> int:
+        if self.is_targeted:
+            return self.n_proteins or _TARGETED_PROTEINS
         return self.n_proteins or max(round(_PROTEINS_A_MINUTE * self.duration_min), _PROTEINS_A_MINUTE)
 
     @property

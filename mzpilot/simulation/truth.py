@@ -1,8 +1,9 @@
-"""What really happened in each scan."""
+"""What really happened in each scan and trace."""
 
 from typing import NamedTuple
 
 from mzpilot.chemistry.peptide import Peptide
+from mzpilot.domain.assay import Transition
 
 
 class ScanTruth(NamedTuple):
@@ -22,3 +23,14 @@ class ScanTruth(NamedTuple):
     reporter_purity: float | None = None  # its share of the reporter ions
     channel_shares: tuple[float, ...] | None = None  # of the peptide alone, as mixed, before impurities
     co_isolated: tuple[Peptide, ...] = ()  # others with a tenth or more of the isolated charges
+
+
+class TraceTruth(NamedTuple):
+    """Areas are in counts a second times minutes, at a steady spray."""
+
+    native_id: str
+    transition: Transition
+    apex_min: float
+    area: float  # of the peptide's whole peak
+    interference_area: float  # of other compounds, within the window
+    in_window: bool  # from two sigmas before the apex to three after

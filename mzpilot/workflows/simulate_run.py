@@ -1,0 +1,163 @@
+"""Simulating a run into files, or live into a daemon."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from mzpilot import __version__
+from mzpilot.domain.assay import Assay
+from mzpilot.domain.scan import Chromatogram, Scan
+from mzpilot.errors import UserError
+from mzpilot.formats.assay import read_assay, write_assay
+from mzpilot.formats.fasta import read_fasta
+from mzpilot.formats.fasta_writer import write_fasta
+from mzpilot.formats.files import write_bytes
+from mzpilot.formats.lot import read_lot_sheet
+from mzpilot.formats.mzml_writer import write_mzml
+from mzpilot.formats.output import write_table
+from mzpilot.simulation import tables
+from mzpilot.simulation.run import Fault, RunSpec, SimulatedRun
+from mzpilot.simulation.targets import schedule_end_min
+
+Progress = Callable[[int, int], None]
+_WASH_MIN = 1.0
+
+
+@dataclass(frozen=True)
+class RunFiles:
+    """A run's files stand together, and their names start with its own."""
+
+    mzml: Path
+    name: str
+
+    @classmethod
+    def at(cls, out: Path) -> "RunFiles":
+        """`out` is the mzML file, or a folder for `simulated.mzML`."""
+        for suffix in (".mzml", ".mzml.gz"):
+            if out.name.lower().endswith(suffix):
+                return cls(out, out.name[: -len(suffix)])
+        return cls(out / "simulated.mzML", "simulated")
+
+    def beside(self, ending: str) -> Path:
+        return self.mzml.with_name(self.name + ending)
+
+
+def given(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings that the user gave, so that the others keep their defaults."""
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def split_list(text: str | None) -> tuple[str, ...]:
+    return tuple(part.strip() for part in text.split(",")) if text else ()
+
+
+def split_numbers(text: str | None, flag: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, split_list(text)))
+    except ValueError:
+        raise UserError(f"{flag} {text} is not a list of numbers. Separate them with commas.") from None
+
+
+def fit_duration(settings: dict[str, Any], assay: Assay) -> dict[str, Any]:
+    """Make the run as long as its assay's schedule, unless the user gave a length that cuts it short."""
+    end_min = schedule_end_min(assay)
+    if not end_min:
+        return settings
+    settings = {"duration_min": end_min + _WASH_MIN, **settings}
+    if any(row.rt_min and row.rt_min > settings["duration_min"] for row in assay):
+        raise UserError(
+            f"The assay is scheduled until {end_min:.1f} min, but the run ends at "
+            f"{settings['duration_min']:g}. Give a longer --minutes, or leave it out."
+        )
+    return settings
+
+
+def prepare_run(
+    settings: dict[str, Any],
+    faults: Sequence[str] = (),
+    fasta: Path | None = None,
+    assay: Path | None = None,
+    lot: Path | None = None,
+) -> SimulatedRun:
+    """A run from fields of `RunSpec`, of which None takes the default, and the user's files."""
+    transitions = read_assay(assay) if assay else ()
+    settings = fit_duration({"mode": "mrm" if assay else "ft-ms2", **given(settings)}, transitions)
+    spec = RunSpec(**settings, faults=tuple(map(Fault.parse, faults)))
+    if lot and not spec.tags:
+        raise UserError(f"{lot} describes tags, and this run has none. Leave out --lot.")
+    impurities = read_lot_sheet(lot, spec.tags) if lot and spec.tags else None
+    return SimulatedRun(spec, read_fasta(fasta) if fasta else None, lot=impurities, assay=transitions)
+
+
+def write_settings(spec: object, path: Path) -> None:
+    write_bytes(
+        path, msgspec.json.format(msgspec.json.encode({"mzpilot": __version__, "spec": spec})) + b"\n"
+    )
+
+
+def write_inputs(run: SimulatedRun, files: RunFiles, keep: Sequence[Path | None] = ()) -> None:
+    """What an analysis needs, and the truth that is known beforehand. Files in `keep` are spared."""
+    spared = {path.resolve() for path in keep if path}
+    if files.beside(".fasta").resolve() not in spared:
+        write_fasta(run.proteome, files.beside(".fasta"))
+    if run.assay and files.beside(".assay.tsv").resolve() not in spared:
+        write_assay(run.assay, files.beside(".assay.tsv"))
+    if run.reporters:
+        write_table(tables.sample_sheet(run), files.beside(".samples.tsv"))
+        if files.beside(".lot.tsv").resolve() not in spared:
+            lot = pl.DataFrame(run.reporters.lot.round(6), list(run.spec.channels), orient="row")
+            write_table(lot.insert_column(0, pl.Series("tag", run.spec.channels)), files.beside(".lot.tsv"))
+    write_table(tables.protein_table(run.protein_truth), files.beside(".truth-proteins.tsv"))
+    write_table(tables.fault_table(run.faults), files.beside(".truth-faults.tsv"))
+    write_settings(run.spec, files.beside(".settings.json"))
+
+
+def write_acquired_truth(run: SimulatedRun, files: RunFiles) -> None:
+    table = tables.trace_table(run.trace_truth) if run.trace_truth else tables.scan_table(run)
+    write_table(table, tables.truth_path(files.mzml.parent, files.name))
+
+
+def _reporting(run: SimulatedRun, on_progress: Progress) -> Iterator[Scan | Chromatogram]:
+    for item in run:
+        if isinstance(item, Scan):
+            on_progress(round(60 * (item.header.rt_min or 0)), round(60 * run.spec.duration_min))
+        yield item
+
+
+def deliver_run(
+    run: SimulatedRun,
+    out: Path | None,
+    address: str | None = None,
+    speed: str = "1",
+    keep: Sequence[Path | None] = (),
+    on_progress: Progress = lambda done, total: None,
+    on_silence: Callable[[], None] = lambda: None,
+) -> str:
+    """Send the run to `address`, or else write mzML. Inputs and truth go to `out`. Says what was done."""
+    if out is None and address is None:
+        raise UserError("Say where the run goes: -o for files, --to for a running daemon, or both.")
+    files = RunFiles.at(out or Path())
+    if address:
+        from mzpilot.streaming.address import endpoint
+        from mzpilot.streaming.playback import parse_speed, send_run
+
+        address, pace = endpoint(address), parse_speed(speed)
+    if out:
+        write_inputs(run, files, keep)
+    items = _reporting(run, on_progress)
+    if address:
+        sent = send_run(files.name, items, address=address, speed=pace, simulated=True, on_silence=on_silence)
+        if sent.problem:
+            raise UserError(sent.problem)
+    else:
+        write_mzml(items, files.mzml)
+    if out:
+        write_acquired_truth(run, files)
+    scans = sum(not truth.lost for truth in run.scan_truth)
+    what = f"{len(run.trace_truth):,} simulated traces" if run.trace_truth else f"{scans:,} simulated scans"
+    done = f"Sent {what} to {address}." if address else f"Wrote {what} to {files.mzml}."
+    return done + (f" The FASTA, sheets and truth are in {files.beside('.*')}" if out else "")
