@@ -27,8 +27,10 @@ def kernel_cache(package: Path) -> Path:
     """
     sources = [path.read_bytes() for path in sorted(package.glob("*.py"))]
     with_kernels = [source for source in sources if b"@kernel" in source]
-    masses = (Path(__file__).parent / "chemistry" / "masses.py").read_bytes()
-    digest = hashlib.sha256(b"".join([*with_kernels, masses])).hexdigest()[:16]
+    constants = [
+        (Path(__file__).parent / "chemistry" / name).read_bytes() for name in ("masses.py", "kits.py")
+    ]
+    digest = hashlib.sha256(b"".join([*with_kernels, *constants])).hexdigest()[:16]
     return cache_folder() / "kernels" / f"{package.name}-{digest}"
 
 

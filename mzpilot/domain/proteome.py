@@ -36,12 +36,13 @@ class Proteome:
 
     @functools.cached_property
     def names(self) -> tuple[str, ...]:
-        """What tables call each protein: the first word of its header."""
-        return tuple(header.split(maxsplit=1)[0] for header in self.headers)
+        """What tables call each protein: the first word of its header. Semicolons join names, so they go."""
+        return tuple(header.split(maxsplit=1)[0].replace(";", ",") for header in self.headers)
 
     def sequence(self, protein: int) -> str:
         return self.residues[self.offsets[protein] : self.offsets[protein + 1]].tobytes().decode("ascii")
 
-    def is_contaminant(self, protein: int) -> bool:
-        name = self.names[protein]
-        return bool(_CONTAMINANT_MARK.search(name) or _CONTAMINANT_NAME.search(name))
+
+def is_contaminant(name: str) -> bool:
+    """Whether a protein's name marks it as a contaminant, or is that of a keratin or a digestion enzyme."""
+    return bool(_CONTAMINANT_MARK.search(name) or _CONTAMINANT_NAME.search(name))
