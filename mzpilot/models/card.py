@@ -15,6 +15,7 @@ class Source(msgspec.Struct, frozen=True):
     name: str
     origin: str = "the lab's own data"
     licence: str = "not stated"
+    sha256: str = ""  # of a lab's table, to know it again
 
 
 class Features(msgspec.Struct, frozen=True):
@@ -49,6 +50,7 @@ class Card(msgspec.Struct, frozen=True):
     settings: dict[str, float | str] = {}
     scores: dict[str, float] = {}
     software: dict[str, str] = {}
+    importance: dict[str, float] = {}  # of each feature, the highest first, where the method gives it
 
 
 def checksum(content: bytes) -> bytes:

@@ -33,6 +33,12 @@ def charge_layout() -> Features:
     return features.layout("charge", 1, charge_blocks(PROBE))
 
 
+def best_charges(probabilities: NDArray[np.float64], max_charge: int) -> NDArray[np.int64]:
+    if max_charge not in CHARGES:
+        raise UserError(f"The highest charge must be from {CHARGES[0]} to {CHARGES[-1]}, not {max_charge}.")
+    return np.array(CHARGES)[probabilities[:, : CHARGES.index(max_charge) + 1].argmax(axis=1)]
+
+
 class ChargeModel(PeptideModel):
     kind = "charge"
     layouts: ClassVar = {"charge": charge_layout}
@@ -51,9 +57,4 @@ class ChargeModel(PeptideModel):
         self, peptides: Sequence[Peptide], max_charge: int = 3, progress: Progress = no_progress
     ) -> NDArray[np.int64]:
         """Each peptide's best charge from 2 to `max_charge`. Targeted assays seldom go above 3."""
-        if max_charge not in CHARGES:
-            raise UserError(
-                f"The highest charge must be from {CHARGES[0]} to {CHARGES[-1]}, not {max_charge}."
-            )
-        allowed = self.probabilities(peptides, progress)[:, : CHARGES.index(max_charge) + 1]
-        return np.array(CHARGES)[allowed.argmax(axis=1)]
+        return best_charges(self.probabilities(peptides, progress), max_charge)

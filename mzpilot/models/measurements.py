@@ -16,6 +16,9 @@ from mzpilot.models.card import Source
 from mzpilot.models.response import tryptic_candidates
 
 FOLDS = 5
+PICKS = 5  # the peptides of a protein that a lab can afford to try
+PRECURSOR = ("peptide", "charge")
+ION = ("ion_type", "ordinal", "fragment_charge")
 
 
 def fold(names: Iterable[str]) -> NDArray[np.intp]:
@@ -34,6 +37,31 @@ def isobaric(sequence: pl.Expr) -> pl.Expr:
 
 def parse_peptides(column: pl.Series) -> list[Peptide]:
     return [Peptide.parse(text) for text in column]
+
+
+def precursors(table: pl.DataFrame) -> pl.DataFrame:
+    return table.select(PRECURSOR).unique(maintain_order=True).with_row_index("precursor")
+
+
+def combine_runs(table: pl.DataFrame) -> pl.DataFrame:
+    """One `intensity` for each bare `peptide`, from rows of `run`, `peptide` and `intensity`.
+
+    Forms are summed within a run, runs are scaled to a common median, and the median is taken over the runs
+    that saw the peptide. It `is_steady` if at least half of them did, with a CV of at most 100%.
+    """
+    intensity = pl.col("intensity")
+    summed = (
+        table.filter(intensity > 0)
+        .group_by("run", bare(pl.col("peptide")), maintain_order=True)
+        .agg(intensity.sum())
+    )
+    medians = summed.group_by("run").agg(intensity.median())["intensity"]
+    is_steady = (2 * pl.len() >= len(medians)) & (intensity.std().fill_null(0) <= intensity.mean())
+    return (
+        summed.with_columns(intensity / intensity.median().over("run") * pl.lit(medians.median()))
+        .group_by("peptide", maintain_order=True)
+        .agg(intensity.median(), is_steady=is_steady)
+    )
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,11 @@ from mzpilot.models import features
 from mzpilot.models.base import PROBE, PeptideModel
 from mzpilot.models.card import Features
 from mzpilot.models.encoding import NOTHING, Stretches
+from mzpilot.models.esp import esp_blocks
 from mzpilot.models.runtime import Progress, no_progress
 
 MIN_MASS_DA, MAX_MASS_DA = 600.0, 2800.0
+CALL_LOW, CALL_HIGH = "low up to", "high from"
 _REACH = 16  # residues of the protein that count on either side of a peptide
 _CUT = features.indicator("KR")
 _MOTIFS = ("NG", "DP", "DG", "KP", "RP", "PP", "SP", "TP")
@@ -100,16 +102,31 @@ def response_layout() -> Features:
     return features.layout("response", 1, response_blocks(_probe()))
 
 
+def esp_layout() -> Features:
+    return features.layout("esp", 1, esp_blocks(_probe().encoded()))
+
+
 class ResponseModel(PeptideModel):
+    """The default ranking networks, or an ESP forest, whose score is the probability of a high response."""
+
     kind = "response"
-    layouts: ClassVar = {"response": response_layout}
+    layouts: ClassVar = {"response": response_layout, "esp": esp_layout}
 
     def score(
         self, proteome: Proteome, peptides: Digest, progress: Progress = no_progress
     ) -> NDArray[np.float64]:
         """A score for each peptide. Higher is better, and scores compare within a protein."""
+        is_esp = self.card.features.name == "esp"
 
         def rows_features(rows: slice) -> NDArray[np.float32]:
-            return features.matrix(response_blocks(locate(proteome, peptides.take(rows))))
+            located = locate(proteome, peptides.take(rows))
+            return features.matrix(esp_blocks(located.encoded()) if is_esp else response_blocks(located))
 
         return self._run(rows_features, len(peptides), 1, progress)[:, 0].astype(np.float64)
+
+    def calls(self, scores: NDArray[np.float64]) -> NDArray[np.str_] | None:
+        """`high`, `low` or `no call` for each score, from a model that has a no-call region."""
+        if CALL_LOW not in self.card.settings:
+            return None
+        low, high = (float(self.card.settings[name]) for name in (CALL_LOW, CALL_HIGH))
+        return np.select([scores >= high, scores <= low], ["high", "low"], "no call")

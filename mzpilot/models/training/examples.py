@@ -11,12 +11,19 @@ from mzpilot.models import features
 from mzpilot.models.base import batches
 from mzpilot.models.charge import CHARGES, charge_blocks
 from mzpilot.models.fragments import IONS, bonds, fragment_blocks
-from mzpilot.models.measurements import Measured, ResponseSet, bare, parse_peptides
+from mzpilot.models.measurements import (
+    PICKS,
+    PRECURSOR,
+    Measured,
+    ResponseSet,
+    bare,
+    parse_peptides,
+    precursors,
+)
 from mzpilot.models.response import locate, response_blocks
 from mzpilot.models.retention import IRT_CENTRE, IRT_UNIT, retention_blocks
 from mzpilot.models.training.network import Examples, Floats
 
-PICKS = 5
 _BATCH = 2048
 _RESPONSE_DECADES = 2.0  # a peptide this far below its protein's best is little better than an unseen one
 _ABSENT_SHARE = 0.1  # of the usual rate of detection, below which a kind of peptide was not searched for
@@ -66,10 +73,6 @@ def charge_examples(sets: Sequence[Measured]) -> Examples:
     return _pooled([part(measured.table) for measured in sets])
 
 
-def precursors(table: pl.DataFrame) -> pl.DataFrame:
-    return table.select("peptide", "charge").unique(maintain_order=True).with_row_index("precursor")
-
-
 def fragment_examples(sets: Sequence[Measured], power: float = 1.0) -> Examples:
     """An ion with no row counts as absent, unless its set leaves out all ions of that kind or ordinal."""
 
@@ -81,7 +84,7 @@ def fragment_examples(sets: Sequence[Measured], power: float = 1.0) -> Examples:
         length = np.array([len(peptide.sequence) for peptide in peptides])
         owner, before = bonds(length)
         first_bond = np.cumsum(length - 1) - (length - 1)
-        ions = table.join(listed, on=["peptide", "charge"])
+        ions = table.join(listed, on=PRECURSOR)
         targets = np.zeros((len(owner), len(IONS)))
         for column, (ion_type, ion_charge) in enumerate(IONS):
             found = ions.filter(ion_type=ion_type, fragment_charge=ion_charge)

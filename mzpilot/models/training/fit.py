@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import polars as pl
 
@@ -11,7 +12,7 @@ from mzpilot.models.card import Card, Features
 from mzpilot.models.charge import ChargeModel, charge_layout
 from mzpilot.models.coverage import learn_coverage
 from mzpilot.models.fragments import FragmentModel, fragment_layout
-from mzpilot.models.measurements import Measured, ResponseSet, parse_peptides
+from mzpilot.models.measurements import Measured, ResponseSet, parse_peptides, precursors
 from mzpilot.models.response import ResponseModel, alkylated, response_layout
 from mzpilot.models.retention import RetentionModel, match_scale, retention_layout
 from mzpilot.models.runtime import ModelFile, Progress, no_progress
@@ -25,6 +26,7 @@ RECIPES = {
     "retention": Recipe((256, 128), members=1, epochs=10),
     "charge": Recipe((96, 48), members=1, epochs=4),
 }
+_ONWARDS: dict[str, Any] = {"epochs": 6, "rate": 0.0003, "decay": 0.0}  # gentle, to keep what the base knows
 _ALIGNER = Recipe((64, 32), members=1, epochs=3, batch_rows=256)
 
 
@@ -33,7 +35,18 @@ class Training:
     seed: int = 0
     base: PeptideModel | None = None  # the model to go on from
     recipe: Recipe | None = None
+    pooled: bool = False  # whether the sets are one lab's, and need not be told apart
     progress: Progress = no_progress
+
+
+def _recipe(kind: str, training: Training, rows: int) -> Recipe:
+    recipe = RECIPES[kind]
+    if training.base:
+        recipe = replace(recipe, **_ONWARDS)
+    if training.pooled:
+        # Few rows need small batches to get enough steps.
+        recipe = replace(recipe, unnamed_share=1, batch_rows=min(recipe.batch_rows, max(32, rows // 30)))
+    return recipe
 
 
 def _fit(
@@ -45,7 +58,7 @@ def _fit(
     charges: Iterable[int] = (),
 ) -> ModelFile:
     kind, base = layout.name, training.base
-    recipe = training.recipe or RECIPES[kind]
+    recipe = training.recipe or _recipe(kind, training, len(examples.features))
     starts = network_layers(base.file) if base else []
     gradient = robust_gradient if kind == "retention" else ranking_gradient
     members = fit_networks(examples, gradient, recipe, training.seed, starts, training.progress)
@@ -53,7 +66,7 @@ def _fit(
         kind,
         "networks",
         layout,
-        (*(data.source for data in sets), *(base.card.sources if base else ())),
+        tuple(dict.fromkeys([*(data.source for data in sets), *(base.card.sources if base else ())])),
         training.seed,
         learn_coverage(peptides, charges, base.coverage if base else None),
         {name: str(value) for name, value in asdict(recipe).items()},
@@ -73,7 +86,7 @@ def fit_response(sets: Sequence[ResponseSet], training: Training) -> ResponseMod
 
 def fit_fragments(sets: Sequence[Measured], training: Training) -> FragmentModel:
     examples = build.fragment_examples(sets)
-    charges = pl.concat([build.precursors(measured.table)["charge"] for measured in sets])
+    charges = pl.concat([precursors(measured.table)["charge"] for measured in sets])
     return FragmentModel(_fit(fragment_layout(), examples, sets, training, _distinct_peptides(sets), charges))
 
 
@@ -83,15 +96,17 @@ def fit_charge(sets: Sequence[Measured], training: Training) -> ChargeModel:
     )
 
 
-def fit_retention(sets: Sequence[Measured], training: Training) -> RetentionModel:
-    """Times are first put on the base model's scale. With no base, the first set must be in iRT."""
+def fit_retention(
+    sets: Sequence[Measured], training: Training, scale: RetentionModel | None = None
+) -> RetentionModel:
+    """Times are first put on the scale of the model `scale`. With none, the first set must be in iRT."""
 
     def aligned(measured: Measured, model: RetentionModel) -> Measured:
         times, irt = measured.table["rt"].to_numpy(), model.predict(parse_peptides(measured.table["peptide"]))
         return replace(measured, table=measured.table.with_columns(rt=match_scale(times, times, irt)))
 
-    if isinstance(training.base, RetentionModel):
-        sets = [aligned(measured, training.base) for measured in sets]
+    if scale:
+        sets = [aligned(measured, scale) for measured in sets]
     elif len(sets) > 1:
         rough = fit_retention(sets[:1], Training(training.seed, recipe=_ALIGNER))
         sets = [sets[0], *(aligned(measured, rough) for measured in sets[1:])]

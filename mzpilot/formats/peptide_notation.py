@@ -1,0 +1,100 @@
+"""Modified peptides as MaxQuant, FragPipe, DIA-NN, Spectronaut, OpenSWATH and PeakView write them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from mzpilot.chemistry.modifications import ModificationRule, find_modification
+from mzpilot.chemistry.peptide import Peptide
+from mzpilot.errors import UserError
+from mzpilot.formats.tables import column_key
+
+ALKYLATION = ModificationRule.parse("C=Carbamidomethyl")
+_ROUNDING_DA = 0.051  # Skyline and BiblioSpec round shifts to one decimal
+_LOOSE_ROUNDING = re.compile(r"[+-]\d+\.\d")
+# A tag in either kind of bracket, which may name its sites in an inner pair: (Oxidation (M)).
+_TAG = re.compile(r"[\[(]((?:[^\[\]()]|\([^()]*\))+)[\])]")
+_SHORT_NAMES = {
+    "ac": "Acetyl",
+    "1ac": "Acetyl",
+    "cam": "Carbamidomethyl",
+    "de": "Deamidated",
+    "dea": "Deamidated",
+    "deamidation": "Deamidated",
+    "gl": "Gln->pyro-Glu",
+    "pgq": "Gln->pyro-Glu",
+    "pge": "Glu->pyro-Glu",
+    "msh": "Methylthio",
+    "ox": "Oxidation",
+    "oxi": "Oxidation",
+    "ph": "Phospho",
+    "pho": "Phospho",
+}
+
+
+def _proforma_tag(found: re.Match[str]) -> str:
+    name = re.sub(r"\s+\(.*\)$", "", found[1])
+    if _LOOSE_ROUNDING.fullmatch(name) and (known := find_modification(float(name), _ROUNDING_DA)):
+        name = known.name
+    return f"[{_SHORT_NAMES.get(column_key(name), name) if name[-1].isalpha() else name}]"
+
+
+def parse_notation(text: str) -> Peptide:
+    """Read ProForma, `_(ac)AM(Oxidation (M))pSK_`, `.(UniMod:1)AC(UniMod:4)K`, `n[42.01]AC[CAM]K` and the like."""
+    text = _TAG.sub(_proforma_tag, text.strip("_. "))
+    text = re.sub(r"^n?((?:\[[^\]]*\])+)-?", r"\1-", text)
+    return Peptide.parse(re.sub(r"p([STY])(?![^\[]*\])", r"\1[Phospho]", text))
+
+
+@dataclass(frozen=True)
+class PeptideRows:
+    """A table whose `peptide` is ProForma, and what the user should know about how it was read."""
+
+    table: pl.DataFrame
+    notes: tuple[str, ...] = ()
+
+
+def _is_tagged(peptide: Peptide) -> bool:
+    known = (find_modification(mass, _ROUNDING_DA) for _, mass in peptide.shifts)
+    return any(each.name.startswith(("TMT", "iTRAQ")) for each in known if each)
+
+
+def labelled_error(path: Path) -> UserError:
+    return UserError(
+        f"{path} holds TMT or iTRAQ peptides. The tags change response, charge, fragments and retention, "
+        "so give data from unlabelled runs."
+    )
+
+
+def _unstated(rules: Sequence[ModificationRule], peptides: Iterable[Peptide]) -> list[ModificationRule]:
+    shifted = {peptide.sequence[at - 1] for peptide in peptides for at, _ in peptide.shifts if at}
+    return [rule for rule in rules if rule.site != "residue" or shifted.isdisjoint(rule.residues)]
+
+
+def with_proforma(path: Path, table: pl.DataFrame, fixed: Sequence[ModificationRule]) -> PeptideRows:
+    """Rewrite `peptide`, leaving out those that cannot be read.
+
+    Some programs do not write fixed modifications, so a rule applies if no peptide has one on its residues.
+    """
+    peptides, unread = {}, []
+    for text in table["peptide"].unique(maintain_order=True):
+        try:
+            peptides[text] = parse_notation(text)
+        except UserError as error:
+            unread.append(str(error))
+    if not peptides:
+        reason = unread[0] if unread else "Decoys, contaminants and matches above 1% FDR do not count."
+        raise UserError(f"{path} has no usable peptide. {reason}")
+    if 2 * sum(map(_is_tagged, peptides.values())) > len(peptides):
+        raise labelled_error(path)
+    notes = [f"{path}: left out {len(unread)} unreadable peptides. The first: {unread[0]}"] if unread else []
+    rules = _unstated(fixed, peptides.values())
+    for rule in rules:
+        if any(set(rule.residues) & set(peptide.sequence) for peptide in peptides.values()):
+            notes.append(f"{path} shows no modification of {rule.residues}: taken as {rule.mass:+.4f} Da.")
+    written = {text: str(peptide.with_fixed(rules)) for text, peptide in peptides.items()}
+    table = table.with_columns(pl.col("peptide").replace_strict(written, default=None))
+    return PeptideRows(table.drop_nulls("peptide"), tuple(notes))
