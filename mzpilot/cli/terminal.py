@@ -4,19 +4,17 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 
-
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)
+from mzpilot.domain.text import printable
 
 
 def say(text: str) -> None:
     """Print a result. Users' names and text cannot reach the terminal as escape codes."""
-    print(_printable(text), flush=True)
+    print(printable(text), flush=True)
 
 
 def note(text: str) -> None:
     """Print something about the work under way, apart from the results."""
-    print(_printable(text), file=sys.stderr, flush=True)
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 def complain(text: str) -> None:
@@ -34,5 +32,5 @@ def progress(description: str) -> Iterator[Callable[[int, int], None]]:
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(escape(_printable(description)), total=None)
+        task = bar.add_task(escape(printable(description)), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

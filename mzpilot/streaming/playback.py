@@ -37,7 +37,7 @@ def parse_speed(text: str) -> float | None:
     return speed
 
 
-def file_stream_id(path: Path) -> str:
+def _file_stream_id(path: Path) -> str:
     """The same for the same file, so that playing it again resumes its run instead of counting it twice."""
     size = path.stat().st_size
     with path.open("rb") as stream:
@@ -85,3 +85,26 @@ def send_run(
         if sender.rejected and not problem:
             problem = f"The daemon rejected {sender.rejected} malformed scans of {name}; see its alerts.tsv."
         return Delivery(name, sender.numbered - 1 - sender.rejected, was_there, problem)
+
+
+def play_file(
+    path: Path,
+    *,
+    address: str = DEFAULT_ADDRESS,
+    speed: float | None = None,
+    on_silence: Callable[[], None] = lambda: None,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Delivery:
+    """Send an mzML file in time order. Of a damaged file, the complete scans are sent."""
+    from mzpilot.formats.mzml import MzmlRun  # senders of live scans need not load pymzml
+
+    run = MzmlRun(path)
+    return send_run(
+        run.name,
+        run,
+        address=address,
+        speed=speed,
+        stream_id=_file_stream_id(path),
+        on_silence=on_silence,
+        on_progress=lambda done: on_progress(done, run.spectrum_count),
+    )

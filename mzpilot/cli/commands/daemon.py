@@ -1,0 +1,126 @@
+"""Commands that start the daemon: `run`, `serve`, `demo`, and `init` for its settings."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cyclopts import App
+
+from mzpilot.cli.options import DaemonFlags
+from mzpilot.cli.terminal import note, say
+from mzpilot.errors import UserError
+
+if TYPE_CHECKING:
+    from mzpilot.daemon.launch import Session
+    from mzpilot.daemon.status import Status
+    from mzpilot.domain.settings import Settings
+
+
+def _out(settings: "Settings") -> Path:
+    if not settings.daemon.out:
+        raise UserError("Name the folder for the results with --out.")
+    return Path(settings.daemon.out)
+
+
+def _close(status: "Status", problems: list[str]) -> None:
+    """Say what came of it all, and fail if anything is missing from the results."""
+    from mzpilot.daemon.plain import closing_lines
+
+    say("\n".join(closing_lines(status)))
+    problems += [alert.message for alert in status.alerts if alert.severity == "fault"]
+    problems += [alert.message for alert in status.experiment.alerts if alert.code == "cannot-write"]
+    if problems:
+        raise UserError("\n".join(problems))
+
+
+def _close_session(session: "Session", expected: int) -> None:
+    for delivery in session.deliveries:
+        if delivery.was_there:
+            note(f"{delivery.name} was in the folder already, and is not counted twice.")
+    problems = [delivery.problem for delivery in session.deliveries if delivery.problem]
+    if len(session.deliveries) < expected:
+        problems.append("Stopped before everything was sent. The same command goes on from here.")
+    _close(session.status, problems)
+
+
+def run(
+    runs: list[Path], /, *, flags: DaemonFlags | None = None, speed: str = "max", no_dashboard: bool = False
+) -> None:
+    """Analyse mzML files as if they were being acquired: daemon, playback and dashboard in one.
+
+    Parameters
+    ----------
+    runs
+        mzML files, plain or gzipped.
+    speed
+        How many times true speed, or max.
+    no_dashboard
+        Print only the result.
+    """
+    from mzpilot.daemon.feeder import Feed
+    from mzpilot.daemon.launch import serve_feed
+    from mzpilot.formats.mzml_bytes import read_head
+    from mzpilot.streaming.address import ANY_FREE_PORT
+    from mzpilot.streaming.playback import parse_speed
+
+    settings, feed = (flags or DaemonFlags()).settings(), Feed(list(map(str, runs)), parse_speed(speed))
+    for path in runs:
+        read_head(path)
+    address = settings.daemon.listen or ANY_FREE_PORT
+    _close_session(serve_feed(settings, _out(settings), address, feed, not no_dashboard, note), len(runs))
+
+
+def serve(*, flags: DaemonFlags | None = None) -> None:
+    """Start the daemon, and take run after run until stopped."""
+    from mzpilot.daemon import launch
+    from mzpilot.streaming.address import DEFAULT_ADDRESS
+
+    settings = (flags or DaemonFlags()).settings()
+    _close(launch.serve(settings, _out(settings), settings.daemon.listen or DEFAULT_ADDRESS, note), [])
+
+
+def demo(*, out: Path = Path("mzpilot-demo"), seed: int = 0, no_dashboard: bool = False) -> None:
+    """Show the whole product on a simulated instrument. No files are needed.
+
+    Parameters
+    ----------
+    out
+        The folder for the results. If it holds an earlier experiment, a numbered one is used beside it.
+    seed
+        Another seed gives another sample.
+    no_dashboard
+        Print only the result.
+    """
+    from mzpilot.daemon.feeder import Feed
+    from mzpilot.daemon.launch import serve_feed
+    from mzpilot.streaming.address import ANY_FREE_PORT
+    from mzpilot.workflows.demo import SPEED, compare_with_truth, prepare_demo
+
+    note("These data are simulated: a TMT10 run of five control and five treated samples.")
+    settings = prepare_demo(out, seed)
+    feed = Feed([], None if no_dashboard else SPEED, seed)
+    session = serve_feed(settings, _out(settings), ANY_FREE_PORT, feed, not no_dashboard, note)
+    _close_session(session, 1)
+    say(compare_with_truth(session.status.experiment, seed))
+
+
+def init(path: Path = Path("mzpilot.toml"), /) -> None:
+    """Write a commented settings file. Commands read the mzpilot.toml of the folder that they start in.
+
+    Parameters
+    ----------
+    path
+        Where to write it.
+    """
+    from mzpilot.formats.files import write_bytes
+    from mzpilot.formats.settings_file import SETTINGS_FILE, settings_template
+
+    path = path / SETTINGS_FILE if path.is_dir() else path
+    if path.exists():
+        raise UserError(f"{path} exists already. Edit it, or move it away first.")
+    write_bytes(path, settings_template().encode())
+    say(f"Wrote {path}. Set out and fasta there, then start 'mzpilot serve'.")
+
+
+def register(app: App) -> None:
+    for command in (demo, run, serve, init):
+        app.command(command)

@@ -1,0 +1,49 @@
+"""`mzpilot search`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from mzpilot.cli.options import SearchFlags
+from mzpilot.cli.terminal import note, progress, say
+from mzpilot.errors import UserError
+
+
+def search(
+    spectra: Path,
+    /,
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    flags: SearchFlags | None = None,
+) -> None:
+    """Identify the peptides in a file, with the daemon's engine.
+
+    Parameters
+    ----------
+    spectra
+        An mzML, MGF or MS2 file, plain or gzipped.
+    output
+        The table of matches to write.
+    """
+    from mzpilot.formats.spectra import read_spectra
+
+    settings = (flags or SearchFlags()).settings()
+    if output.resolve() in {Path(name).resolve() for name in (spectra, settings.search.fasta) if name}:
+        raise UserError(f"-o {output} would overwrite an input. Choose another name.")
+    read_spectra(spectra)  # refuses a bad file before the slow imports
+    from mzpilot.formats.output import write_table
+    from mzpilot.workflows.search_file import search_file
+
+    with progress(spectra.name) as on_progress:
+        found = search_file(spectra, settings, on_progress=on_progress)
+    write_table(found.psms, output)
+    for alert in found.alerts:
+        note(alert.summary())
+    say("\n".join([*found.summary, f"Wrote {output}."]))
+    if found.damage:
+        raise UserError(found.damage)
+
+
+def register(app: App) -> None:
+    app.command(search)

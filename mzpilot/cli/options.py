@@ -1,0 +1,79 @@
+"""The flags that several commands share."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from mzpilot.cli.terminal import note
+
+if TYPE_CHECKING:
+    from mzpilot.domain.settings import Settings
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class SearchFlags:
+    fasta: str | None = None
+    """The proteins to search, plain or gzipped."""
+    tags: str | None = None
+    """The kit: auto (the default), tmt6, tmt10, tmt11, tmtpro16, tmtpro18, tmtpro32, tmtpro35, itraq4, itraq8 or none."""
+    fixed_mods: Annotated[list[str] | None, Parameter(name="--fixed-mod")] = None
+    """Such as C=45.987721; repeat for more. The tag is added for you. Cys is carbamidomethyl unless told."""
+    variable_mods: Annotated[list[str] | None, Parameter(name="--variable-mod")] = None
+    """Such as STY=Phospho; repeat for more. Replaces the defaults, M=Oxidation and protein-n-term=Acetyl."""
+    protease: str | None = None
+    """Trypsin unless told."""
+    missed_cleavages: int | None = None
+    """2 unless told."""
+    precursor_tolerance: str | None = None
+    """Such as 20ppm. By default it follows the analyser."""
+    fragment_tolerance: str | None = None
+    """Such as 0.4Da. By default it follows the analyser."""
+    config: Path | None = None
+    """The settings file; by default mzpilot.toml, if this folder has one."""
+
+    def settings(self) -> "Settings":
+        from mzpilot.formats.settings_file import load_settings
+
+        overrides = asdict(self)
+        del overrides["config"]
+        return load_settings(settings_path(self.config), overrides)
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class DaemonFlags(SearchFlags):
+    out: str | None = None
+    """The experiment's folder."""
+    samples: str | None = None
+    """A table of channel, condition and replicate. Without it each channel is a condition."""
+    lot: str | None = None
+    """The reagent lot's impurity sheet."""
+    contrasts: Annotated[list[str] | None, Parameter(name="--contrast")] = None
+    """Such as treated:control; repeat for more. By default each condition is compared with the first."""
+    targets: str | None = None
+    """Proteins or peptides for the list, one a line. Without it the convincing hits are taken."""
+    instrument: str | None = None
+    """Whose list to write, such as altis (the default) or exploris."""
+    listen: str | None = None
+    """The daemon's address, on this PC."""
+
+
+def settings_path(config: Path | None = None, *, announce: bool = True) -> Path | None:
+    from mzpilot.formats.settings_file import SETTINGS_FILE
+
+    if config is None and SETTINGS_FILE.is_file():
+        if announce:
+            note(f"Using the settings in {SETTINGS_FILE}.")
+        return SETTINGS_FILE
+    return config
+
+
+def daemon_address(to: str | None) -> str:
+    """Where a client finds the daemon: as told, or where this folder's settings have it listen."""
+    from mzpilot.formats.settings_file import load_settings
+    from mzpilot.streaming.address import DEFAULT_ADDRESS
+
+    return to or load_settings(settings_path(announce=False), {}).daemon.listen or DEFAULT_ADDRESS

@@ -1,0 +1,93 @@
+"""The daemon's status as plain lines, for `status`, for a pipe, and for the end of a command."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from mzpilot.daemon.status import RunStatus, Status
+from mzpilot.domain.findings import Alert, ExperimentFindings
+
+_SHOWN_CHANGES = 5
+
+
+def alert_line(alert: Alert) -> str:
+    return f"{alert.severity.upper()}: {alert.summary()}"
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def _run_lines(run: RunStatus) -> list[str]:
+    simulated = ", simulated data" if run.findings and run.findings.is_simulated else ""
+    lines = [f"{run.name} ({run.state}{simulated})"]
+    if not run.findings:
+        return [*lines, f"  {run.scans:,} scans."]
+    verdict = [
+        f"Verdict: {run.findings.verdict}."
+        + ("" if run.findings.verdict in ("fault", "warning") else f" {run.findings.headline}")
+    ]
+    return lines + _indented([*verdict, *map(alert_line, run.findings.alerts), *run.findings.summary()])
+
+
+def _experiment_lines(experiment: ExperimentFindings) -> list[str]:
+    lines = list(map(alert_line, experiment.alerts))
+    if experiment.proteins_quantified:
+        basis = (
+            " P-values are technical only, for lack of replicates."
+            if experiment.p_value_basis != "replicates"
+            else ""
+        )
+        lines.append(
+            f"{experiment.proteins_quantified:,} proteins quantified; {experiment.hits:,} change convincingly.{basis}"
+        )
+        lines += _indented(
+            f"{change.protein}  {change.condition} over {change.reference}  log2 {change.log2_fold_change:+.2f} "
+            f"({change.lower95:+.2f} to {change.upper95:+.2f})"
+            for change in experiment.top_changes[:_SHOWN_CHANGES]
+        )
+    if experiment.assay:
+        lines.append(f"List for {experiment.assay.instrument}, {experiment.assay.summary()}.")
+    return lines
+
+
+def status_lines(status: Status) -> list[str]:
+    verdict, reason = status.verdict()
+    lines = [
+        f"{verdict.upper()}: {reason}",
+        f"mzpilot {status.version} is {status.state} on {status.address}, writing to {status.out}.",
+    ]
+    lines += map(alert_line, status.alerts)
+    current = status.current_runs()
+    for run in status.runs:
+        verdict_of_run = run.findings.verdict if run.findings else "unchecked"
+        lines += (
+            _run_lines(run)
+            if run in current
+            else [f"{run.name} ({run.state}): {run.scans:,} scans, verdict {verdict_of_run}."]
+        )
+    return lines + _experiment_lines(status.experiment)
+
+
+def progress_line(status: Status) -> str:
+    """Everything that moves, in one line."""
+    parts = [status.verdict()[0].upper()]
+    for run in status.current_runs():
+        parts.append(f"{run.name} {run.state}, {run.scans:,} scans")
+        if run.lag_ms is not None:
+            parts.append(f"{sum(run.scans_per_s.values()):,.0f}/s, lag {run.lag_ms:,.1f} ms")
+        if run.findings and run.findings.identifications:
+            parts.append(run.findings.identifications.summary())
+    if status.experiment.assay:
+        parts.append(f"list {status.experiment.assay.summary()}")
+    return " | ".join(parts if status.runs else [*parts, "waiting for a run"])
+
+
+def closing_lines(status: Status) -> list[str]:
+    lines = [line for run in status.runs for line in _run_lines(run)] + _experiment_lines(status.experiment)
+    if status.runs:
+        lines.append(
+            f"Tables and reports are in {status.out}. Start with {Path(status.out, status.runs[-1].name, 'report.html')}."
+        )
+    if (assay := status.experiment.assay) and assay.transitions:
+        lines.append(f"Import {assay.method_file} into the method editor.")
+    return lines or ["No run arrived."]

@@ -1,0 +1,327 @@
+"""The receive loop: one socket for senders and clients, and one thread that scores every scan."""
+
+import sqlite3
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+import zmq
+
+from mzpilot import __version__
+from mzpilot.daemon.committer import Committer
+from mzpilot.daemon.folder import ExperimentFolder
+from mzpilot.daemon.incoming import IncomingRun
+from mzpilot.daemon.status import RunState, RunStatus, Status
+from mzpilot.daemon.store import Progress, RunStore
+from mzpilot.daemon.supervisor import Supervisor
+from mzpilot.domain.findings import Alert
+from mzpilot.streaming import protocol
+from mzpilot.streaming.sockets import try_receive, try_send
+from mzpilot.workflows.analyser import RunAnalyser
+from mzpilot.workflows.records import RunInfo
+
+MAX_OPEN_RUNS = 16
+SILENT_AFTER_S = 15.0
+INTERRUPTED_AFTER_S = 600.0
+_MAX_UNCOMMITTED_BYTES = 256 * 1024**2
+_TICK_S = 0.1
+_BURST_MESSAGES = 32
+_CLIENT_MEMORY_S = 5.0
+_SHOWN_RUNS = 20
+
+
+@dataclass
+class _KnownRun:
+    folder: Path
+    progress: Progress  # as committed
+
+
+class Server:
+    def __init__(
+        self,
+        socket: zmq.Socket,
+        folder: ExperimentFolder,
+        supervisor: Supervisor,
+        new_analyser: Callable[[], RunAnalyser],
+        log: Callable[[str], None],
+    ) -> None:
+        self._socket, self._folder, self._supervisor, self._new_analyser, self._log = (
+            socket,
+            folder,
+            supervisor,
+            new_analyser,
+            log,
+        )
+        self._known = {progress.stream: _KnownRun(path, progress) for path, progress in folder.runs()}
+        self._incoming: dict[str, IncomingRun] = {}
+        self._releasing: set[Path] = set()
+        self._unannounced: set[Path] = set()  # the worker cannot read these before their first commit
+        self._clients: dict[bytes, float] = {}
+        self._uncommitted_bytes = self._scans = self._malformed = 0
+        self._next_tick_s = 0.0
+        self._state: Literal["listening", "stopping", "stopped"] = "listening"
+        self._committer = Committer()
+        for run in self._known.values():
+            supervisor.give("finish", run.folder.name)
+
+    def stop(self) -> None:
+        """Take no more scans, write what has come, and then end `serve`. Safe in a signal handler."""
+        self._state = "stopping"
+
+    def serve(self, on_tick: Callable[[], None] = lambda: None) -> Status:
+        poller = zmq.Poller()
+        poller.register(self._socket, zmq.POLLIN)
+        poller.register(self._committer.wakeup, zmq.POLLIN)
+        try:
+            while not self._has_stopped():
+                if not self._receive_burst():
+                    due_s = min(
+                        [
+                            self._next_tick_s,
+                            *(
+                                run.commit_due_s
+                                for run in self._incoming.values()
+                                if run.commit_due_s is not None
+                            ),
+                        ]
+                    )
+                    poller.poll(max(int((due_s - time.monotonic()) * 1000) + 1, 0))
+                    while try_receive(self._committer.wakeup):
+                        pass
+                now_s = time.monotonic()
+                self._commit_due(now_s)
+                self._acknowledge()
+                if now_s >= self._next_tick_s:
+                    self._tick(now_s)
+                    on_tick()
+        finally:
+            self._committer.close()
+        self._state = "stopped"
+        for client in self._clients:
+            self._send_status(client)
+        return self.status()
+
+    def _has_stopped(self) -> bool:
+        is_storing = (self._incoming or self._releasing) and not self._committer.problem
+        return self._state == "stopping" and not is_storing and not self._supervisor.unfinished
+
+    def _reply(self, peer: bytes, message: protocol.Message, *more: bytes) -> None:
+        try_send(
+            self._socket, [peer, protocol.encode(message), *more]
+        )  # a peer that is not reading misses it
+
+    def _receive_burst(self) -> bool:
+        """Whether more messages may be waiting."""
+        for _ in range(_BURST_MESSAGES):
+            received = try_receive(self._socket)
+            if not received:
+                return False
+            peer, frames = received[0], received[1:]
+            try:
+                message, item = protocol.decode_request(frames)
+            except protocol.WireError as error:
+                self._refuse(peer, error)
+                continue
+            if isinstance(message, protocol.Numbered):
+                if run := self._run_expecting(peer, message.stream, message.seq):
+                    run.accept(message, item, frames)
+                    self._scans += type(message) is protocol.ScanMessage
+            elif isinstance(message, protocol.RunStart):
+                self._open(peer, message)
+            elif isinstance(message, protocol.Heartbeat):
+                self._answer_heartbeat(peer, message)
+            else:
+                if isinstance(message, protocol.StopRequest):
+                    self.stop()
+                self._clients[peer] = time.monotonic()
+                self._send_status(peer)
+        return True
+
+    def _refuse(self, peer: bytes, error: protocol.WireError) -> None:
+        if error.stream is None or error.seq is None:
+            self._malformed += 1
+            self._reply(peer, protocol.Refusal(f"Unusable message: {error}."))
+        elif run := self._run_expecting(peer, error.stream, error.seq):
+            run.reject(error.seq, str(error))
+
+    def _run_expecting(self, peer: bytes, stream: str, seq: int) -> IncomingRun | None:
+        """The run, if this is its next message. A later one asks for a resend, and an earlier one is dropped."""
+        run = self._incoming.get(stream)
+        if not run or seq > run.progress.seq + 1:
+            self._reply(peer, protocol.Resend(stream))
+            return None
+        run.sender, run.heard_s = peer, time.monotonic()
+        run.duplicates += seq <= run.progress.seq
+        is_next = seq > run.progress.seq and not run.progress.info.is_ended
+        return run if is_next and self._uncommitted_bytes < _MAX_UNCOMMITTED_BYTES else None
+
+    def _answer_heartbeat(self, peer: bytes, message: protocol.Heartbeat) -> None:
+        run = self._incoming.get(message.stream)
+        if run:
+            run.heard_s = time.monotonic()
+        if run and (message.seq <= run.progress.seq or self._committer.problem):
+            self._reply(peer, protocol.Ack(message.stream, run.committed_seq, run.progress.info.rejected))
+        else:
+            self._reply(peer, protocol.Resend(message.stream))
+
+    def _open(self, peer: bytes, start: protocol.RunStart) -> None:
+        known, run = self._known.get(start.stream), self._incoming.get(start.stream)
+        if known and known.progress.info.is_ended:
+            self._reply(peer, protocol.Ready(start.stream, known.progress.seq, ended=True))
+            return
+        if self._state != "listening" or (known and known.folder in self._releasing):
+            return  # the sender keeps asking
+        if not run and len(self._incoming) >= MAX_OPEN_RUNS:
+            self._reply(peer, protocol.Refusal(f"{MAX_OPEN_RUNS} runs are coming in already. Send it later."))
+            return
+        try:
+            run = run or (self._resume(known) if known else self._begin(start))
+        except (OSError, sqlite3.Error) as error:
+            self._reply(peer, protocol.Refusal(f"It cannot be stored in {self._folder.path}: {error}."))
+            return
+        self._incoming[start.stream] = run
+        run.sender, run.heard_s = peer, time.monotonic()
+        run.resume_at(start.next_seq)
+        self._reply(peer, protocol.Ready(start.stream, run.committed_seq))
+
+    def _begin(self, start: protocol.RunStart) -> IncomingRun:
+        folder = self._folder.new_run(start.name)
+        self._log(f"Receiving {folder.name}.")
+        self._unannounced.add(folder)
+        return IncomingRun(
+            folder,
+            Progress(start.stream, RunInfo(folder.name, start.simulated), time.time()),
+            self._new_analyser(),
+        )
+
+    def _resume(self, known: _KnownRun) -> IncomingRun:
+        """Scoring the stored scans again restores all that had been learned."""
+        self._log(f"Resuming {known.folder.name} after {known.progress.scans:,} scans.")
+        with RunStore(known.folder) as store:
+            run = IncomingRun(known.folder, store.progress(), self._new_analyser())
+            store.forget_live()
+            for scan in store.scans():
+                run.analyser.add(scan)
+        self._unannounced.add(known.folder)
+        return run
+
+    def _commit_due(self, now_s: float) -> None:
+        for stream, run in list(self._incoming.items()):
+            is_over = (
+                run.progress.info.is_ended
+                or self._state != "listening"
+                or now_s > run.heard_s + INTERRUPTED_AFTER_S
+            )
+            if run.commit_due_s is not None and (is_over or now_s >= run.commit_due_s):
+                group = run.take_group()
+                self._uncommitted_bytes += group.size_bytes
+                self._committer.commit(run.folder, group)
+            elif is_over and run.committed_seq == run.progress.seq and run.folder not in self._unannounced:
+                self._committer.release(run.folder)
+                self._releasing.add(run.folder)
+                del self._incoming[stream]
+
+    def _acknowledge(self) -> None:
+        while self._committer.done:
+            folder, group = self._committer.done.popleft()
+            if not group:
+                self._releasing.discard(folder)
+                self._supervisor.give("finish", folder.name)
+                continue
+            progress = group.progress
+            self._uncommitted_bytes -= group.size_bytes
+            self._known[progress.stream] = _KnownRun(folder, progress)
+            if run := self._incoming.get(progress.stream):
+                run.committed_seq = progress.seq
+                self._reply(run.sender, protocol.Ack(progress.stream, progress.seq, progress.info.rejected))
+            if folder in self._unannounced:
+                self._unannounced.remove(folder)
+                self._supervisor.give("watch", folder.name)
+
+    def _tick(self, now_s: float) -> None:
+        self._next_tick_s = now_s + _TICK_S
+        waiting = set(self._supervisor.unfinished)
+        self._supervisor.collect()
+        for name in waiting - self._supervisor.unfinished.keys():
+            if findings := self._supervisor.findings.get(name):
+                self._log(f"{name}: {findings.scans:,} scans, verdict {findings.verdict}.")
+        for run in self._incoming.values():
+            run.sample_rates(now_s)
+        self._clients = {
+            client: seen_s for client, seen_s in self._clients.items() if seen_s > now_s - _CLIENT_MEMORY_S
+        }
+
+    def _send_status(self, client: bytes) -> None:
+        self._reply(client, protocol.StatusReply(), msgspec.json.encode(self.status()))
+
+    def status(self) -> Status:
+        streams = list({**self._known, **self._incoming})
+        shown = [stream for stream in streams[:-_SHOWN_RUNS] if stream in self._incoming] + streams[
+            -_SHOWN_RUNS:
+        ]
+        runs = [self._run_status(stream) for stream in shown]
+        alerts = self._supervisor.alerts()
+        if self._committer.problem:
+            alerts.append(
+                Alert(
+                    "fault", "cannot-store", self._committer.problem, "Free some disk space; the scans wait."
+                )
+            )
+        for run in runs:
+            if run.state == "silent":
+                alerts.append(
+                    Alert(
+                        "fault",
+                        "silent-sender",
+                        f"The sender of {run.name} has gone silent.",
+                        "Check that it is running.",
+                    )
+                )
+        if self._malformed:
+            alerts.append(
+                Alert(
+                    "note",
+                    "malformed",
+                    f"{self._malformed:,} unusable messages that belong to no run were refused.",
+                )
+            )
+        address = self._socket.last_endpoint.decode()
+        return Status(
+            __version__,
+            self._state,
+            address,
+            str(self._folder.path),
+            self._scans,
+            runs,
+            self._supervisor.experiment,
+            alerts,
+        )
+
+    def _run_status(self, stream: str) -> RunStatus:
+        state: RunState
+        if not (run := self._incoming.get(stream)):
+            known = self._known[stream]
+            name, findings = known.folder.name, self._supervisor.findings.get(known.folder.name)
+            is_busy = (
+                known.folder in self._releasing
+                or name in self._supervisor.unfinished
+                or not (findings and findings.is_final)
+            )
+            state = "finishing" if is_busy else "finished" if known.progress.info.is_ended else "interrupted"
+            return RunStatus(name, state, known.progress.scans, findings=findings)
+        now_s, lags_ms = time.monotonic(), np.array(run.lags_s) * 1000
+        rank = int(0.99 * len(lags_ms))
+        return RunStatus(
+            run.folder.name,
+            "silent" if now_s > run.heard_s + SILENT_AFTER_S else "receiving",
+            run.progress.scans,
+            run.scans_per_s(now_s),
+            round(float(lags_ms[-1]), 3) if len(lags_ms) else None,
+            round(float(np.partition(lags_ms, rank)[rank]), 3) if len(lags_ms) else None,
+            run.duplicates,
+            self._supervisor.findings.get(run.folder.name),
+        )

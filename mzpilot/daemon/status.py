@@ -1,0 +1,109 @@
+"""The daemon's status, and asking for it."""
+
+import time
+from typing import Literal
+
+import msgspec
+
+from mzpilot.domain.findings import Alert, ExperimentFindings, RunFindings, Verdict
+from mzpilot.errors import UserError
+from mzpilot.streaming import protocol
+from mzpilot.streaming.sockets import connect, try_receive, try_send
+
+# "interrupted" has tables of what arrived, and goes on if its sender comes back.
+RunState = Literal["receiving", "silent", "finishing", "finished", "interrupted"]
+
+
+class RunStatus(msgspec.Struct, frozen=True):
+    name: str
+    state: RunState
+    scans: int
+    scans_per_s: dict[str, float] = {}  # by MS level, over the last seconds
+    lag_ms: float | None = None  # from send to scored, of the latest scan
+    lag_p99_ms: float | None = None  # over the latest few thousand
+    duplicates: int = 0
+    findings: RunFindings | None = None
+
+
+class Status(msgspec.Struct, frozen=True):
+    version: str
+    state: Literal["listening", "stopping", "stopped"]
+    address: str
+    out: str
+    scans: int  # since the daemon started
+    runs: list[RunStatus]  # the latest, newest last
+    experiment: ExperimentFindings
+    alerts: list[Alert]  # about the daemon itself
+
+    def current_runs(self) -> list[RunStatus]:
+        """The runs that are coming in or, between runs, the last."""
+        return [run for run in self.runs if run.state in ("receiving", "silent")] or self.runs[-1:]
+
+    def all_alerts(self) -> list[Alert]:
+        """Those of the daemon, the current runs and the experiment, the gravest first."""
+        runs = self.current_runs()
+        of_runs = [
+            msgspec.structs.replace(alert, message=f"{run.name}: {alert.message}") if len(runs) > 1 else alert
+            for run in runs
+            for alert in (run.findings.alerts if run.findings else ())
+        ]
+        return sorted([*self.alerts, *of_runs, *self.experiment.alerts], key=Alert.gravity)
+
+    def verdict(self) -> tuple[Verdict, str]:
+        """One verdict on everything, with its reason."""
+        alerts, runs = self.all_alerts(), self.current_runs()
+        if alerts and alerts[0].severity != "note":
+            return alerts[0].severity, alerts[0].message
+        judged = [
+            (run.findings.verdict, run.findings.headline)
+            if run.findings
+            else ("unchecked", "Too early to judge.")
+            for run in runs
+        ]
+        return max(judged, key=lambda pair: pair[0] != "ok", default=("unchecked", "Waiting for a run."))  # type: ignore[return-value]
+
+
+class StatusClient:
+    """Asks a daemon that may not be there yet, or may go away. Use it as a context manager."""
+
+    def __init__(self, address: str) -> None:
+        self._address, self._socket = address, connect(address)
+
+    def __enter__(self) -> "StatusClient":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._socket.close()
+
+    def ask(self, timeout_s: float, *, stop: bool = False) -> Status | None:
+        """The newest status, or None if the daemon does not answer in time."""
+        request = [protocol.encode(protocol.StopRequest() if stop else protocol.StatusRequest())]
+        deadline_s, is_sent = time.monotonic() + timeout_s, False
+        while True:
+            is_sent = is_sent or try_send(self._socket, request)
+            self._socket.poll(50 if is_sent else 2)
+            status = None
+            while frames := try_receive(self._socket):
+                reply = protocol.decode_reply(frames)
+                if isinstance(reply, protocol.Refusal):
+                    raise UserError(f"The daemon refused the request: {reply.message}")
+                if isinstance(reply, protocol.StatusReply):
+                    status = msgspec.json.decode(frames[1], type=Status)
+            if status or time.monotonic() > deadline_s:
+                return status
+
+    def require(self, timeout_s: float, *, stop: bool = False) -> Status:
+        status = self.ask(timeout_s, stop=stop)
+        if not status:
+            raise UserError(
+                f"No daemon answers at {self._address}. Start one with 'mzpilot serve', or give its address with --to."
+            )
+        return status
+
+    def stop_daemon(self, timeout_s: float) -> Status:
+        """Ask the daemon to stop, and wait for as long as it says that it is still writing."""
+        status = self.require(timeout_s, stop=True)
+        while status.state != "stopped":
+            time.sleep(0.05)
+            status = self.require(10 * timeout_s)
+        return status

@@ -1,0 +1,148 @@
+"""One run's SQLite database. The daemon appends to it, and the worker reads it and makes it final."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from mzpilot.domain.findings import RunFindings
+from mzpilot.domain.scan import Scan
+from mzpilot.errors import UserError
+from mzpilot.streaming.protocol import Frames, decode_request
+from mzpilot.workflows.analyser import Learned
+from mzpilot.workflows.records import RECORD, Records, RunInfo
+
+STORE_FORMAT = 1
+STORE_NAME = "run.sqlite"
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE run (progress TEXT NOT NULL, outcome TEXT, evidence BLOB);
+CREATE TABLE scans (frames BLOB NOT NULL);
+CREATE TABLE chromatograms (frames BLOB NOT NULL);
+CREATE TABLE live (native_ids BLOB NOT NULL, records BLOB NOT NULL, learned BLOB NOT NULL);
+PRAGMA user_version = {STORE_FORMAT};
+"""
+_decode_group = msgspec.msgpack.Decoder(list[list[bytes]]).decode
+
+
+class Progress(msgspec.Struct):
+    stream: str
+    info: RunInfo
+    started_s: float  # since 1970
+    seq: int = 0  # the last message that is on disk
+    scans: int = 0
+
+
+class Outcome(msgspec.Struct):
+    """What stays of a final run, beside its evidence."""
+
+    findings: RunFindings
+    acquisition: str
+
+
+class Group(msgspec.Struct):
+    """What one commit adds."""
+
+    progress: Progress
+    scans: Sequence[Frames]
+    chromatograms: Sequence[Frames]
+    records: Records
+    learned: Learned
+    size_bytes: int
+
+
+class RunStore:
+    """Use it as a context manager, or close it. It belongs to one thread at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / STORE_NAME
+        self._database = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
+        try:
+            (self.format,) = self._database.execute("PRAGMA user_version").fetchone()
+            if self.format > STORE_FORMAT:
+                raise UserError(
+                    f"{self.path} was written by a newer mzpilot. Upgrade, or choose another --out."
+                )
+            self._database.executescript(
+                "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA wal_autocheckpoint = 256"
+            )
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> "RunStore":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def append(self, group: Group) -> None:
+        """Commit durably: when this returns, a power cut loses none of it."""
+        encode, progress = msgspec.msgpack.encode, msgspec.json.encode(group.progress).decode()
+        with self._database as database:
+            if not self.format:
+                database.executescript(f"PRAGMA page_size = 65536; PRAGMA journal_mode = WAL; {_SCHEMA}")
+                database.execute("INSERT INTO run (progress) VALUES ('')")
+            database.execute("UPDATE run SET progress = ?", (progress,))
+            if group.scans:
+                database.execute("INSERT INTO scans VALUES (?)", (encode(group.scans),))
+            if group.chromatograms:
+                database.execute("INSERT INTO chromatograms VALUES (?)", (encode(group.chromatograms),))
+            if len(group.records):
+                live = encode(group.records.native_ids), group.records.rows.tobytes(), encode(group.learned)
+                database.execute("INSERT INTO live VALUES (?, ?, ?)", live)
+        self.format = STORE_FORMAT
+
+    def progress(self) -> Progress:
+        return msgspec.json.decode(
+            self._database.execute("SELECT progress FROM run").fetchone()[0], type=Progress
+        )
+
+    def scans(self) -> Iterator[Scan]:
+        """The raw scans in order, a group in memory at a time."""
+        for (group,) in self._database.execute("SELECT frames FROM scans ORDER BY rowid"):
+            for frames in _decode_group(group):
+                _, scan = decode_request(frames)
+                assert isinstance(scan, Scan)
+                yield scan
+
+    def forget_live(self) -> None:
+        """Live records belong to one daemon's index and code. The next one makes its own from the scans."""
+        with self._database as database:
+            database.execute("DELETE FROM live")
+
+    def live(self, skip: int) -> list[tuple[Records, Learned]]:
+        rows = self._database.execute(
+            "SELECT native_ids, records, learned FROM live WHERE rowid > ? ORDER BY rowid", (skip,)
+        )
+        decode = msgspec.msgpack.decode
+        return [
+            (Records(decode(ids), np.frombuffer(records, RECORD)), decode(learned, type=Learned))
+            for ids, records, learned in rows
+        ]
+
+    def outcome(self) -> Outcome | None:
+        """None until the run's tables are final."""
+        (text,) = self._database.execute("SELECT outcome FROM run").fetchone()
+        return msgspec.json.decode(text, type=Outcome) if text else None
+
+    def evidence(self) -> bytes | None:
+        return self._database.execute("SELECT evidence FROM run").fetchone()[0]  # type: ignore[no-any-return]
+
+    def make_final(self, outcome: Outcome, evidence: bytes | None) -> None:
+        """Call once the tables are on disk: this drops the raw peaks."""
+        with self._database as database:
+            database.execute(
+                "UPDATE run SET outcome = ?, evidence = ?", (msgspec.json.encode(outcome).decode(), evidence)
+            )
+            database.execute("DELETE FROM scans")
+            database.execute("DELETE FROM live")
+        with contextlib.suppress(sqlite3.OperationalError):  # only gives space back
+            self._database.executescript("VACUUM; PRAGMA journal_mode = DELETE")
