@@ -4,6 +4,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from mzpilot.domain.assay_state import AssayState
+
 Severity = Literal["fault", "warning", "note"]
 # "unchecked" is the verdict while there is too little to judge. It is never shown as good news.
 Verdict = Literal["fault", "warning", "unchecked", "ok"]
@@ -110,24 +112,6 @@ class Change(Struct, frozen=True):
     upper95: float
     q_value: float
     n_peptides: int
-
-
-class AssayState(Struct, frozen=True):
-    instrument: str
-    source: Literal["hits", "targets"]
-    version: int  # 0 until a list has been written
-    proteins: list[str]
-    peptides: int
-    transitions: int
-    method_file: str
-
-    def summary(self) -> str:
-        if not self.transitions:
-            return "empty: no protein has changed convincingly" if self.source == "hits" else "empty"
-        counts = (
-            f"{len(self.proteins)} {self.source}, {self.peptides} peptides, {self.transitions} transitions"
-        )
-        return f"version {self.version}: {counts}, unscheduled"
 
 
 class ExperimentFindings(Struct, frozen=True):

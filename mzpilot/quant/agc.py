@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from mzpilot.domain.scan import Analyser, ScanHeader
-from mzpilot.domain.settings import AgcSettings
+from mzpilot.domain.settings.agc import AgcSettings
 
 _AT_LIMIT = 0.995
 _MIN_PILE = 3

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mzpilot.chemistry.masses import CARBON_13, PROTON, WATER
-from mzpilot.domain.settings import MAX_PEPTIDE_LENGTH
+from mzpilot.domain.settings.search import MAX_PEPTIDE_LENGTH
 from mzpilot.kernels import kernel
 from mzpilot.search.index import BUCKETS_PER_DA, HAS_NO_DECOY, LENGTH_SHIFT, LYSINE_SHIFT
 from mzpilot.search.peaks import MZ, TOLERANCE, WEIGHT

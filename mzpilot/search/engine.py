@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from mzpilot.chemistry.masses import PROTON
 from mzpilot.domain.proteome import Proteome
 from mzpilot.domain.scan import Scan
-from mzpilot.domain.settings import SearchSettings, Tolerance
+from mzpilot.domain.settings.search import SearchSettings, Tolerance
 from mzpilot.search import matching
 from mzpilot.search.candidates import (
     BINS,

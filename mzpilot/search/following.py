@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mzpilot.domain.scan import Analyser, Scan
-from mzpilot.domain.settings import Tolerance
+from mzpilot.domain.settings.search import Tolerance
 from mzpilot.search import matching as m
 from mzpilot.search.engine import SearchEngine, Windows
 from mzpilot.search.rescoring import plain_score

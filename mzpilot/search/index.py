@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from mzpilot.chemistry.proteases import digest, find_protease
 from mzpilot.domain.proteome import Proteome
-from mzpilot.domain.settings import SearchSettings
+from mzpilot.domain.settings.search import SearchSettings
 from mzpilot.errors import UserError
 from mzpilot.formats.files import replacing
 from mzpilot.kernels import cache_folder, kernel

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mzpilot.chemistry.masses import AMMONIA, CARBON_13, CARBON_MONOXIDE, PROTON, WATER
-from mzpilot.domain.settings import MAX_PEPTIDE_LENGTH
+from mzpilot.domain.settings.search import MAX_PEPTIDE_LENGTH
 from mzpilot.kernels import kernel
 from mzpilot.search import candidates
 from mzpilot.search.index import LENGTH_SHIFT, MISSED_SHIFT

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mzpilot.chemistry.masses import CARBON_13, RESIDUE_MASS_BY_CODE
 from mzpilot.chemistry.modifications import ModificationRule
 from mzpilot.chemistry.peptide import Peptide
-from mzpilot.domain.settings import SearchSettings
+from mzpilot.domain.settings.search import SearchSettings
 from mzpilot.kernels import kernel
 from mzpilot.search.index import LYSINE_SHIFT, STARTS_PROTEIN, fixed_shifts
 

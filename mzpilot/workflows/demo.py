@@ -4,7 +4,10 @@ import itertools
 from pathlib import Path
 
 from mzpilot.domain.findings import ExperimentFindings
-from mzpilot.domain.settings import DaemonSettings, QuantSettings, SearchSettings, Settings
+from mzpilot.domain.settings import Settings
+from mzpilot.domain.settings.daemon import DaemonSettings
+from mzpilot.domain.settings.quant import QuantSettings
+from mzpilot.domain.settings.search import SearchSettings
 from mzpilot.formats.fasta_writer import write_fasta
 from mzpilot.formats.files import write_bytes
 from mzpilot.simulation.run import RunSpec, SimulatedRun

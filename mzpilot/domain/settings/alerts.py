@@ -1,0 +1,7 @@
+"""The `[alerts]` settings."""
+
+from mzpilot.domain.settings.section import Section
+
+
+class AlertSettings(Section, frozen=True):
+    pass

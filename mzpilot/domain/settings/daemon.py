@@ -1,0 +1,14 @@
+"""The `[daemon]` settings."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from mzpilot.domain.settings.section import Section
+
+
+class DaemonSettings(Section, frozen=True):
+    out: Annotated[str | None, Meta(description="The experiment's folder.", examples=["out"])] = None
+    listen: Annotated[
+        str | None, Meta(description="The daemon's address, on this PC.", examples=["tcp://127.0.0.1:5590"])
+    ] = None
