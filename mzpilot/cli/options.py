@@ -18,7 +18,7 @@ class SearchFlags:
     fasta: str | None = None
     """The proteins to search, plain or gzipped."""
     tags: str | None = None
-    """The kit: auto (the default), tmt6, tmt10, tmt11, tmtpro16, tmtpro18, tmtpro32, tmtpro35, itraq4, itraq8 or none."""
+    """auto (default), tmt6, tmt10, tmt11, tmtpro16, tmtpro18, tmtpro32, tmtpro35, itraq4, itraq8 or none."""
     fixed_mods: Annotated[list[str] | None, Parameter(name="--fixed-mod")] = None
     """Such as C=45.987721; repeat for more. The tag is added for you. Cys is carbamidomethyl unless told."""
     variable_mods: Annotated[list[str] | None, Parameter(name="--variable-mod")] = None

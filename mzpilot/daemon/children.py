@@ -1,4 +1,4 @@
-"""Starting the daemon's helper processes, and being one. They talk in lines of JSON, and die with their parent."""
+"""The daemon's child processes, from both sides. They talk in lines of JSON, and die with their parent."""
 
 import contextlib
 import os

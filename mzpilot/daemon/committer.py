@@ -41,7 +41,8 @@ class Committer:
 
     def _work(self) -> None:
         stores: dict[Path, RunStore] = {}
-        with zmq.Context.instance().socket(zmq.PAIR) as signal:
+        signal: zmq.Socket = zmq.Context.instance().socket(zmq.PAIR)
+        with signal:
             signal.linger, signal.sndhwm = 0, 0
             signal.connect(f"inproc://committer-{id(self)}")
             while job := self._queue.get():

@@ -61,7 +61,7 @@ class ExperimentFolder:
                 ) from None
             if changed := [key for key, value in earlier.items() if fingerprint.get(key) != value]:
                 raise UserError(
-                    f"{self.path} holds runs that were analysed with another setting of {', '.join(changed)}. "
+                    f"{self.path} holds runs analysed with another setting of {', '.join(changed)}. "
                     "Choose another --out, or use the earlier settings."
                 )
         write_bytes(

@@ -20,6 +20,7 @@ from mzpilot.errors import UserError
 from mzpilot.streaming.address import listening_endpoint
 from mzpilot.streaming.playback import Delivery
 from mzpilot.streaming.protocol import MAX_FRAME_BYTES
+from mzpilot.streaming.sockets import bound_address
 
 if TYPE_CHECKING:
     from mzpilot.daemon.server import Server
@@ -36,15 +37,15 @@ def _listening(address: str) -> Iterator[zmq.Socket]:
             socket.bind(listening_endpoint(address))
         except zmq.ZMQError as error:
             raise UserError(
-                f"Cannot listen on {address}: {error.strerror}. If a daemon is there, end it with 'mzpilot stop'; "
-                "or choose another port with --listen."
+                f"Cannot listen on {address}: {error.strerror}. "
+                "If a daemon is there, end it with 'mzpilot stop'; or choose another port with --listen."
             ) from None
         yield socket
 
 
 @contextlib.contextmanager
 def _stopping_on_interrupt(server: "Server", log: Log) -> Iterator[None]:
-    """The first Ctrl-C finishes cleanly. The second ends at once, which loses nothing that was acknowledged."""
+    """The first Ctrl-C finishes cleanly. The second ends at once, and loses nothing acknowledged."""
 
     def restore() -> None:
         for number, handler in previous.items():
@@ -90,9 +91,7 @@ def _server(socket: zmq.Socket, settings: Settings, out: Path, log: Log) -> Iter
 def serve(settings: Settings, out: Path, address: str, log: Log) -> Status:
     """Take run after run until stopped. Returns the last status."""
     with _listening(address) as socket, _server(socket, settings, out, log) as server:
-        log(
-            f"Listening on {socket.last_endpoint.decode()}, writing to {out}. End with Ctrl-C or 'mzpilot stop'."
-        )
+        log(f"Listening on {bound_address(socket)}, writing to {out}. End with Ctrl-C or 'mzpilot stop'.")
         return server.serve()
 
 
@@ -103,11 +102,11 @@ class Session:
 
 
 def serve_feed(settings: Settings, out: Path, address: str, feed: Feed, dashboard: bool, log: Log) -> Session:
-    """Serve until the feed has been sent and analysed. The sender and the dashboard are processes of their own."""
+    """Serve until the feed has been sent and analysed. Sender and dashboard are processes of their own."""
     deliveries: list[Delivery] = []
     with contextlib.ExitStack() as stack:
         socket = stack.enter_context(_listening(address))
-        feed.address = socket.last_endpoint.decode()
+        feed.address = bound_address(socket)
         feeder = stack.enter_context(contextlib.closing(Child("feeder", Delivery)))
         feeder.send(feed)
         server = stack.enter_context(_server(socket, settings, out, (lambda _: None) if dashboard else log))

@@ -37,12 +37,11 @@ def _experiment_lines(experiment: ExperimentFindings) -> list[str]:
             if experiment.p_value_basis != "replicates"
             else ""
         )
-        lines.append(
-            f"{experiment.proteins_quantified:,} proteins quantified; {experiment.hits:,} change convincingly.{basis}"
-        )
+        quantified = f"{experiment.proteins_quantified:,} proteins quantified"
+        lines.append(f"{quantified}; {experiment.hits:,} change convincingly.{basis}")
         lines += _indented(
-            f"{change.protein}  {change.condition} over {change.reference}  log2 {change.log2_fold_change:+.2f} "
-            f"({change.lower95:+.2f} to {change.upper95:+.2f})"
+            f"{change.protein}  {change.condition} over {change.reference}  "
+            f"log2 {change.log2_fold_change:+.2f} ({change.lower95:+.2f} to {change.upper95:+.2f})"
             for change in experiment.top_changes[:_SHOWN_CHANGES]
         )
     if experiment.assay:
@@ -85,9 +84,8 @@ def progress_line(status: Status) -> str:
 def closing_lines(status: Status) -> list[str]:
     lines = [line for run in status.runs for line in _run_lines(run)] + _experiment_lines(status.experiment)
     if status.runs:
-        lines.append(
-            f"Tables and reports are in {status.out}. Start with {Path(status.out, status.runs[-1].name, 'report.html')}."
-        )
+        report = Path(status.out, status.runs[-1].name, "report.html")
+        lines.append(f"Tables and reports are in {status.out}. Start with {report}.")
     if (assay := status.experiment.assay) and assay.transitions:
         lines.append(f"Import {assay.method_file} into the method editor.")
     return lines or ["No run arrived."]

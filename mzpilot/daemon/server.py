@@ -20,7 +20,7 @@ from mzpilot.daemon.store import Progress, RunStore
 from mzpilot.daemon.supervisor import Supervisor
 from mzpilot.domain.findings import Alert
 from mzpilot.streaming import protocol
-from mzpilot.streaming.sockets import try_receive, try_send
+from mzpilot.streaming.sockets import bound_address, try_receive, try_send
 from mzpilot.workflows.analyser import RunAnalyser
 from mzpilot.workflows.records import RunInfo
 
@@ -149,7 +149,7 @@ class Server:
             run.reject(error.seq, str(error))
 
     def _run_expecting(self, peer: bytes, stream: str, seq: int) -> IncomingRun | None:
-        """The run, if this is its next message. A later one asks for a resend, and an earlier one is dropped."""
+        """The run, if this is its next message. A later one asks for a resend; an earlier one is dropped."""
         run = self._incoming.get(stream)
         if not run or seq > run.progress.seq + 1:
             self._reply(peer, protocol.Resend(stream))
@@ -289,7 +289,7 @@ class Server:
                     f"{self._malformed:,} unusable messages that belong to no run were refused.",
                 )
             )
-        address = self._socket.last_endpoint.decode()
+        address = bound_address(self._socket)
         return Status(
             __version__,
             self._state,

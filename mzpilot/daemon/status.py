@@ -96,7 +96,8 @@ class StatusClient:
         status = self.ask(timeout_s, stop=stop)
         if not status:
             raise UserError(
-                f"No daemon answers at {self._address}. Start one with 'mzpilot serve', or give its address with --to."
+                f"No daemon answers at {self._address}. "
+                "Start one with 'mzpilot serve', or give its address with --to."
             )
         return status
 

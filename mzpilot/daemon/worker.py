@@ -1,4 +1,4 @@
-"""The slow half of the daemon, in a process of its own: FDR, proteins, the transition list and final tables."""
+"""The slow half of the daemon, in a process of its own: FDR, proteins, the list and final tables."""
 
 import hashlib
 import io

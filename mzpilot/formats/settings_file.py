@@ -60,7 +60,7 @@ def _read(path: Path) -> dict[str, dict[str, Any]]:
 
 
 def load_settings(path: Path | None, overrides: Mapping[str, object]) -> Settings:
-    """The file's settings, if there is one, under any overrides that are not None. Its paths start at its folder."""
+    """The file's settings, if any, under the overrides that are not None. Its paths start at its folder."""
     sections = _read(path) if path else {}
     for key, value in overrides.items():
         if value is not None:

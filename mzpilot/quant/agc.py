@@ -1,4 +1,4 @@
-"""Whether a fill reached its AGC target, which makes the scan a constrained composition, or ran out of time."""
+"""Whether a fill reached its AGC target, which makes it a constrained composition, or ran out of time."""
 
 import math
 import statistics

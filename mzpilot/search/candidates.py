@@ -78,7 +78,7 @@ def _next_form(
     sites: NDArray,
     slot: int,
 ) -> int:
-    """Step `sites` on, from `slot`, to the next way of placing a combination of rules. 0 when there is none."""
+    """Step `sites` on, from `slot`, to the next way of placing a combination of rules. 0 if there is none."""
     size = combinations[combination, 0]
     while 0 <= slot < size:
         rule = combinations[combination, slot + 1]
@@ -145,8 +145,8 @@ def find_candidates(
 
 
 @kernel(
-    "UniTuple(f8, 3)(ro(i8, 2), i8, ro(f8), ro(i8), ro(u1), ro(f8), f8, ro(i8, 2), ro(f8), ro(i8, 2), ro(i8, 2),"
-    " ro(u1), f8, f8[:, ::1])"
+    "UniTuple(f8, 3)(ro(i8, 2), i8, ro(f8), ro(i8), ro(u1), ro(f8), f8, ro(i8, 2), ro(f8), ro(i8, 2),"
+    " ro(i8, 2), ro(u1), f8, f8[:, ::1])"
 )
 def shortlist_candidates(
     found: NDArray,

@@ -32,7 +32,7 @@ _NO_MATCH[[matching.SCORE, matching.ENTRY]] = -np.inf, -1
 
 @dataclass(frozen=True)
 class Windows:
-    """Where to look for a precursor and its fragments. An offset is how much too high the instrument reads."""
+    """Where to look for a precursor and its fragments. An offset is how far too high masses read."""
 
     precursor: Tolerance
     fragment: Tolerance

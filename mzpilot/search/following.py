@@ -53,7 +53,7 @@ def is_searchable(scan: Scan) -> bool:
 
 
 class RunSearch:
-    """The search of one run under one tag. Its results depend on the scans and their order, and nothing else."""
+    """The search of one run under one tag. Its results depend only on the scans and their order."""
 
     def __init__(self, engine: SearchEngine, tag_mass: float, start: SearchStart | None = None) -> None:
         self.space = SearchSpace.of(engine.settings, tag_mass)

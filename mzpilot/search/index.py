@@ -95,7 +95,8 @@ def build_index(proteome: Proteome, settings: SearchSettings) -> PeptideIndex:
     needed_gb = pieces * (settings.missed_cleavages + 1) * _BUILD_BYTES_PER_PEPTIDE / 1024**3
     if needed_gb > settings.max_memory_gb:
         raise UserError(
-            f"Indexing these proteins could take {needed_gb:.2g} GB, and max_memory_gb is {settings.max_memory_gb:g}. "
+            f"Indexing these proteins could take {needed_gb:.2g} GB, "
+            f"and max_memory_gb is {settings.max_memory_gb:g}. "
             "Use a smaller FASTA file or fewer missed cleavages, or raise that setting."
         )
     peptides = digest(

@@ -112,7 +112,8 @@ def _satellite_weight(peaks: NDArray, count: int, widest_da: float, prefix: NDAr
 
 
 @kernel(
-    "void(ro(u1), ro(u4), ro(i8), ro(f8), f8, ro(f8), ro(f8, 2), i8, ro(f8, 2), f8, f8, i8, UniTuple(f8, 3), f8[::1])"
+    "void(ro(u1), ro(u4), ro(i8), ro(f8), f8, ro(f8), ro(f8, 2), i8, ro(f8, 2), f8, f8, i8,"
+    " UniTuple(f8, 3), f8[::1])"
 )
 def match_shortlist(
     residues: NDArray,
@@ -144,7 +145,7 @@ def match_shortlist(
         length = traits[entry] >> LENGTH_SHIFT & 0xFF
         mods = fill_prefix_masses(
             residues,
-            np.int64(starts[entry]),
+            starts[entry],
             length,
             residue_mass,
             n_terminal_shift,

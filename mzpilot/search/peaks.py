@@ -36,9 +36,9 @@ def _height_floor(intensity: NDArray) -> float:
         for peak in range(len(intensity)):
             taller += intensity[peak] > middle
         if taller > MAX_PEAKS:
-            low = middle
+            low = float(middle)
         else:
-            high = middle
+            high = float(middle)
     return high
 
 

@@ -1,7 +1,7 @@
 """Learning, within a run, what tells a right match from a wrong one.
 
-Matches are split three ways by index entry, so a peptide and its decoy stay together. Each third is scored by a
-model fitted to the other two. Nothing here is random.
+Matches are split three ways by index entry, so a peptide and its decoy stay together. Each third is scored
+by a model fitted to the other two. Nothing here is random.
 """
 
 import numpy as np
@@ -19,7 +19,7 @@ _RIDGE = 3.0
 
 
 def plain_score(matches: NDArray[np.float64]) -> NDArray[np.float64]:
-    """A fixed score, for runs with too little to learn from: the match's own, its lead, and the field's size."""
+    """A fixed score, for runs with too little to learn from: the match, its lead and the field's size."""
     lead = matches[:, m.SCORE] - matches[:, m.RUNNER_UP_SCORE]
     return 0.5 * (matches[:, m.SCORE] + lead) - np.log1p(matches[:, m.CANDIDATES])
 

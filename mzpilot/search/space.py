@@ -31,8 +31,8 @@ OVER_LABELLED = "HSTY"
 class SearchSpace:
     """The forms of a peptide under one tag, which may be none.
 
-    A modification of a lysine or an N-terminus takes the tag's place. Peptides that lack a tag, or have one too
-    many, are always looked for: searched with a fixed tag, any sample looks fully labelled.
+    A modification of a lysine or an N-terminus takes the tag's place. Peptides that lack a tag, or have one
+    too many, are always looked for: searched with a fixed tag, any sample looks fully labelled.
     """
 
     tag_mass: float
@@ -135,7 +135,7 @@ class SearchSpace:
         return counts
 
     def peptide(self, sequence: str, form: int, is_decoy: bool) -> Peptide:
-        """The peptide that a form of an index entry stands for. A decoy is reversed between its end residues."""
+        """The peptide that a form of an index entry stands for. A decoy is reversed between its ends."""
         shifts = [self.n_terminal_shift, *self.residue_shift[list(sequence.encode())].tolist()]
         while form:
             shifts[(form & _SITE_MASK) >> RULE_BITS] += float(self.rule_shift[(form & _RULE_MASK) - 1])
@@ -157,7 +157,7 @@ def _letters(residues: str) -> int:
     return sum(1 << (code - ord("A")) for code in set(residues.encode()))
 
 
-@kernel("i8(ro(u1), i8, i8, ro(f8), f8, i8, ro(f8), f8[::1])")
+@kernel("i8(ro(u1), u4, i8, ro(f8), f8, i8, ro(f8), f8[::1])")
 def fill_prefix_masses(
     residues: NDArray,
     start: int,
@@ -168,7 +168,7 @@ def fill_prefix_masses(
     rule_shift: NDArray,
     prefix: NDArray,
 ) -> int:
-    """Set `prefix[k]` to the mass of a form's first k residues. Returns its number of variable modifications."""
+    """Set `prefix[k]` to the mass of a form's first k residues. Returns how many modifications it has."""
     mass = n_terminal_shift
     for at in range(length):
         mass += residue_mass[residues[start + at]]

@@ -25,6 +25,10 @@ def connect(address: str) -> zmq.Socket:
     return socket
 
 
+def bound_address(socket: zmq.Socket) -> str:
+    return socket.getsockopt_string(zmq.LAST_ENDPOINT)
+
+
 def try_send(socket: zmq.Socket, frames: Frames) -> bool:
     """Whether the socket took the message."""
     try:

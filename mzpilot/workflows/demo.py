@@ -22,7 +22,7 @@ def demo_run(seed: int) -> SimulatedRun:
 
 
 def prepare_demo(out: Path, seed: int) -> Settings:
-    """Write the FASTA file and sample sheet that a user would bring, into a folder with no experiment in it."""
+    """Write the FASTA file and sample sheet that a user would bring, into a folder with no experiment."""
     folders = itertools.chain(
         [out], (out.resolve().with_name(f"{out.resolve().name}-{number}") for number in itertools.count(2))
     )
@@ -47,6 +47,6 @@ def compare_with_truth(experiment: ExperimentFindings, seed: int) -> str:
     changed = {name for name, is_changed in zip(truth.names, truth.changed, strict=True) if is_changed}
     listed = experiment.assay.proteins if experiment.assay else []
     return (
-        f"These data are simulated. Of the {len(listed)} proteins in the list, {len(changed.intersection(listed))} are "
-        f"among the {len(changed)} that the simulator changed."
+        f"These data are simulated. Of the {len(listed)} proteins in the list, "
+        f"{len(changed.intersection(listed))} are among the {len(changed)} that the simulator changed."
     )

@@ -60,9 +60,9 @@ class ScanLinker:
         """An MS3 scan's own MS2 scan; None for an orphan.
 
         A reference is followed unless the filter strings contradict it, as they do where a converter names
-        the latest MS2 among interleaved ones. Without one, exactly one recent MS2 must have the same precursor.
+        the latest MS2 among interleaved ones. Without one, exactly one recent MS2 must share its precursor.
         """
-        references = {precursor.parent_id for precursor in header.precursors} - {None}
+        references = {precursor.parent_id for precursor in header.precursors if precursor.parent_id}
         named = [self._parents[reference] for reference in references if reference in self._parents]
         own_mz = _first_stage_mz(header)
         if len(named) == 1:

@@ -53,7 +53,7 @@ def _channel_columns(
 
 
 def scan_table(result: RunResult, mixing: Floats | None = None, reference: str | None = None) -> pl.DataFrame:
-    """A row a spectrum. `mixing` is the lot's impurity matrix, and `reference` the channel under the ratios."""
+    """A row a spectrum. `mixing` is the lot's impurity matrix; `reference` is the ratios' channel."""
     facts, native_ids = result.facts, pl.Series(result.records.native_ids, dtype=pl.String)
     parent_rows = pl.Series(facts["parent_row"]).replace(-1, None)
     return pl.DataFrame(

@@ -40,16 +40,15 @@ def play(runs: list[Path], /, *, to: To = None, speed: str = "1") -> None:
                 ),
                 on_progress=on_progress,
             )
-        say(
-            f"The daemon {'already had' if delivery.was_there else 'has'} {delivery.items:,} scans and chromatograms of {delivery.name}."
-        )
+        has = "already had" if delivery.was_there else "has"
+        say(f"The daemon {has} {delivery.items:,} scans and chromatograms of {delivery.name}.")
         problems += [delivery.problem] if delivery.problem else []
     if problems:
         raise UserError("\n".join(problems))
 
 
 def watch(*, to: To = None) -> None:
-    """Show the live dashboard, or plain lines when piped. Leaving it with Ctrl-C does not affect the daemon."""
+    """Show the live dashboard, or plain lines when piped. Ctrl-C leaves the daemon running."""
     from mzpilot.daemon.watch import watch as follow
 
     follow(daemon_address(to))

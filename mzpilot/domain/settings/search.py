@@ -55,9 +55,7 @@ class SearchSettings(Section, frozen=True):
     max_length: Annotated[int, Meta(ge=4, le=MAX_PEPTIDE_LENGTH, description="Residues.")] = 50
     fixed_mods: Annotated[
         tuple[str, ...],
-        Meta(
-            description='Such as "C=Methylthio". The tag is added for you, and so is carbamidomethyl unless C has a rule.'
-        ),
+        Meta(description='Such as "C=Methylthio". Tags are added for you. C is carbamidomethyl unless told.'),
     ] = ()
     variable_mods: Annotated[
         tuple[str, ...],
