@@ -18,15 +18,17 @@ MATCH_COLUMNS = (
     "score", "entry", "form", "is_decoy", "charge", "isotope", "mass", "precursor_ppm", "fragment_ppm",
     "runner_up_score", "candidates", "surprise", "length", "missed_cleavages", "variable_mods",
     "b_weight", "y_weight", "b_count", "y_count", "pairs", "longest_ladder", "explained", "tall_explained",
-    "fragment_misfit", "satellites", "relative_ppm",
+    "fragment_misfit", "satellites", "relative_ppm", "b_levels", "more_b_levels", "y_levels", "more_y_levels",
 )  # fmt: skip
 (
     SCORE, ENTRY, FORM, IS_DECOY, CHARGE, ISOTOPE, MASS, PRECURSOR_PPM, FRAGMENT_PPM,
     RUNNER_UP_SCORE, CANDIDATES, SURPRISE, LENGTH, MISSED_CLEAVAGES, VARIABLE_MODS,
     B_WEIGHT, Y_WEIGHT, B_COUNT, Y_COUNT, PAIRS, LONGEST_LADDER, EXPLAINED, TALL_EXPLAINED,
-    FRAGMENT_MISFIT, SATELLITES, RELATIVE_PPM,
+    FRAGMENT_MISFIT, SATELLITES, RELATIVE_PPM, ION_LEVELS, _, _, _,
 ) = range(len(MATCH_COLUMNS))  # fmt: skip
 _COLUMN_COUNT = len(MATCH_COLUMNS)
+# The square root of each ion's height is kept as a level of 4 bits, of which a float holds 13 exactly.
+LEVELLED_IONS, _LEVELS_PER_COLUMN, _LEVEL_BITS, _TOP_LEVEL = 26, 13, 4, 15
 _TALL_RANK = 3
 _B_ION_WORTH = 0.8  # against a y ion
 _TYPICAL_ERROR_SHARE = 0.15  # of the precursor tolerance
@@ -97,18 +99,36 @@ def _match_ions(
     return score
 
 
-@kernel("f8(ro(f8, 2), i8, f8, ro(f8), i8)")
-def _satellite_weight(peaks: NDArray, count: int, widest_da: float, prefix: NDArray, length: int) -> float:
-    """The weight of the water, ammonia and carbon monoxide losses from the ions that were found."""
-    weight = 0.0
+@kernel("void(ro(f8, 2), i8, f8, ro(f8), i8, f8[::1])")
+def _describe_winner(
+    peaks: NDArray, count: int, widest_da: float, prefix: NDArray, length: int, match: NDArray
+) -> None:
+    """Note the heights of the ions found, and the weight of their water, ammonia and CO losses."""
+    heights, tallest = np.zeros((2, MAX_PEPTIDE_LENGTH)), 1e-30
     for cut in range(1, length):
         for series in range(2):
             mz = _ion_mz(prefix, length, cut, series)
-            if _best_peak(peaks, count, mz, widest_da)[0] >= 0:
-                weight += _best_peak(peaks, count, mz - WATER, widest_da)[1]
-                weight += _best_peak(peaks, count, mz - AMMONIA, widest_da)[1]
-                weight += 0.0 if series else _best_peak(peaks, count, mz - CARBON_MONOXIDE, widest_da)[1]
-    return weight
+            peak = _best_peak(peaks, count, mz, widest_da)[0]
+            if peak < 0:
+                continue
+            heights[series, (length - cut if series else cut) - 1] = peaks[HEIGHT, peak]
+            tallest = max(tallest, peaks[HEIGHT, peak])
+            match[SATELLITES] += _best_peak(peaks, count, mz - WATER, widest_da)[1]
+            match[SATELLITES] += _best_peak(peaks, count, mz - AMMONIA, widest_da)[1]
+            if not series:
+                match[SATELLITES] += _best_peak(peaks, count, mz - CARBON_MONOXIDE, widest_da)[1]
+    for series in range(2):
+        for ion in range(min(length - 1, LEVELLED_IONS)):
+            level = math.ceil(_TOP_LEVEL * math.sqrt(heights[series, ion] / tallest))
+            column, place = divmod(series * LEVELLED_IONS + ion, _LEVELS_PER_COLUMN)
+            match[ION_LEVELS + column] += level << _LEVEL_BITS * place
+
+
+def ion_levels(matches: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The root of each ion's share of the tallest, by match, series (b, y) and ordinal less one."""
+    packed = matches[:, ION_LEVELS:, None].astype(np.int64)
+    levels = packed >> _LEVEL_BITS * np.arange(_LEVELS_PER_COLUMN) & _TOP_LEVEL
+    return levels.reshape(-1, 2, LEVELLED_IONS) / _TOP_LEVEL
 
 
 @kernel(
@@ -171,7 +191,7 @@ def match_shortlist(
             match[SCORE], match[ENTRY], match[FORM], match[IS_DECOY] = score, entry, form, is_decoy
             match[CHARGE], match[ISOTOPE], match[MASS] = charge, isotope, mass
             match[RELATIVE_PPM] = error_da / mass * 1e6
-            match[SATELLITES] = _satellite_weight(peaks, count, widest_da, prefix, length)
+            _describe_winner(peaks, count, widest_da, prefix, length, match)
             match[CANDIDATES] = field[0]
             match[SURPRISE] = (shortlist[row, candidates.QUICK_SCORE] + cost - field[1]) / (field[2] + 1)
             match[LENGTH], match[MISSED_CLEAVAGES], match[VARIABLE_MODS] = (

@@ -6,18 +6,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from mzpilot.models.encoding import spans
 from mzpilot.search import matching as m
 from mzpilot.search.engine import SearchEngine
 from mzpilot.search.fdr import q_values
 from mzpilot.search.inference import DECOY_PREFIX
-from mzpilot.search.rescoring import rescore
+from mzpilot.search.rescoring import can_learn, rescore
 from mzpilot.search.space import SearchSpace
 
 
 def _spans(start: NDArray, length: NDArray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Every position within some spans, and the span of each."""
-    span = np.repeat(np.arange(len(start)), length)
-    return np.arange(len(span)) + (start - (np.cumsum(length) - length))[span], span
+    return spans(start, length), np.repeat(np.arange(len(start)), length)
 
 
 def _protein_lists(engine: SearchEngine, entries: NDArray[np.int64]) -> pl.Series:
@@ -33,11 +33,16 @@ def _protein_lists(engine: SearchEngine, entries: NDArray[np.int64]) -> pl.Serie
 
 
 def psm_table(
-    engine: SearchEngine, space: SearchSpace, matches: NDArray[np.float64], rt_min: NDArray[np.float64]
+    engine: SearchEngine,
+    space: SearchSpace,
+    matches: NDArray[np.float64],
+    rt_min: NDArray[np.float64],
+    use_models: bool = True,
 ) -> tuple[pl.DataFrame, bool]:
     """A row for each match, and whether its score was learned from the run.
 
     `sequence` is the target's bare sequence, also for its decoy; `peptides` spells out the real thing.
+    `use_models` adds predicted retention and ion heights to the evidence, which takes most of the time.
     """
     entries, entry_of = np.unique(matches[:, m.ENTRY].astype(np.int64), return_inverse=True)
     start, length = engine.index.start[entries].astype(np.int64), engine.index.lengths(entries)
@@ -51,10 +56,16 @@ def psm_table(
 
     # Retention is roughly a sum over residues that levels off in long peptides.
     composition = np.column_stack([counts, counts / length[:, None], np.log(length)]).astype(np.float32)
-    score, is_learned = rescore(
-        matches, rt_min, np.column_stack([composition[entry_of], matches[:, m.VARIABLE_MODS]])
-    )
     is_decoy, form = matches[:, m.IS_DECOY] > 0, matches[:, m.FORM].astype(np.int64)
+    covariates, likeness = [composition[entry_of], matches[:, m.VARIABLE_MODS]], np.empty((len(matches), 0))
+    if use_models and can_learn(matches):
+        from mzpilot.search.predicted import expect  # onnxruntime is slow to load
+
+        keys = zip(sequences.gather(entry_of), form.tolist(), is_decoy.tolist(), strict=True)
+        expected = expect([space.untagged(space.peptide(*key)) for key in keys], matches)
+        covariates += [(expected.irt / 50) ** power for power in (1, 2, 3)]  # gradients bend
+        likeness = expected.likeness
+    score, is_learned = rescore(matches, rt_min, np.column_stack(covariates), likeness)
     bare_end, bare_lysines, extra_tags = space.labelling_faults(form)
     table = pl.DataFrame(
         {

@@ -89,13 +89,22 @@ def _logistic_slopes(features: NDArray[np.float64], is_right: NDArray[np.bool_])
     return slopes
 
 
+def can_learn(matches: NDArray[np.float64]) -> bool:
+    """False where `rescore` is sure to keep the plain score, so that its features need not be computed."""
+    decoys = matches[:, m.IS_DECOY].sum()
+    return decoys >= _MIN_DECOYS and len(matches) - decoys >= _MIN_CONFIDENT
+
+
 def rescore(
-    matches: NDArray[np.float64], rt_min: NDArray[np.float64], retention_covariates: NDArray
+    matches: NDArray[np.float64],
+    rt_min: NDArray[np.float64],
+    retention_covariates: NDArray,
+    more_features: NDArray[np.float64],
 ) -> tuple[NDArray[np.float64], bool]:
     """A score for each match, and whether it was learned. `rt_min` is NaN where unknown."""
     plain, is_decoy = plain_score(matches), matches[:, m.IS_DECOY] > 0
     fold = matches[:, m.ENTRY].astype(np.int64) % _FOLDS
-    base, learned = _features(matches), np.empty(len(matches))
+    base, learned = np.column_stack([_features(matches), more_features]), np.empty(len(matches))
     for held_out in range(_FOLDS):
         training = np.flatnonzero(fold != held_out)
         training = training[:: len(training) // _MAX_TRAINING + 1]

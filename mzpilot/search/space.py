@@ -144,6 +144,10 @@ class SearchSpace:
             sequence, shifts[2:-1] = sequence[0] + sequence[-2:0:-1] + sequence[-1], shifts[-2:1:-1]
         return Peptide(sequence, tuple((at, shift) for at, shift in enumerate(shifts) if abs(shift) > 1e-9))
 
+    def untagged(self, peptide: Peptide) -> Peptide:
+        kept = (shift for shift in peptide.shifts if abs(shift[1] - self.tag_mass) > MICRODALTON)
+        return Peptide(peptide.sequence, tuple(kept))
+
 
 def _lysine_apart(rule: ModificationRule) -> list[ModificationRule]:
     """The rule, split if need be so that each part either displaces a lysine's tag or does not."""
