@@ -24,6 +24,13 @@ class Transition:
     evidence: str = ""  # what the choice rests on
     irt: float | None = None
     relative_intensity: float | None = None
+    injection: int | None = None  # from 1; None: monitored in every injection
 
 
 Assay = tuple[Transition, ...]
+
+
+def split_injections(assay: Assay) -> list[Assay]:
+    """What to monitor in each injection. An assay that needs several must never go into one method."""
+    numbers = sorted({row.injection for row in assay if row.injection is not None})
+    return [tuple(row for row in assay if row.injection in (None, number)) for number in numbers] or [assay]

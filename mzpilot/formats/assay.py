@@ -42,6 +42,8 @@ def write_assay(assay: Assay, path: Path) -> None:
                 None if value is None else round(float(value), _DECIMALS[field.name]) for value in values
             ]
             columns.append(pl.Series(field.name, rounded, pl.Float64))
+        elif field.name == "injection":
+            columns.append(pl.Series(field.name, values, pl.Int64))
         else:
             columns.append(pl.Series(field.name, list(map(str, values)), pl.String))
     write_table(pl.DataFrame(columns), path)
@@ -69,6 +71,10 @@ def assay_from_table(table: Table) -> Assay:
     columns |= {name: table.text(name, optional=True) for name in ("protein", "fragment", "evidence")}
     for name in ("precursor_charge", "product_charge"):
         columns[name] = table.integers(name, 1, MAX_CHARGE).tolist()
+    injections = table.numbers("injection", optional=True)
+    is_whole = np.isnan(injections) | ((injections >= 1) & (injections % 1 == 0))
+    table.check("injection", is_whole, "a whole number from 1, or empty")
+    columns["injection"] = [None if math.isnan(number) else int(number) for number in injections.tolist()]
     columns |= {"label": [_LABELS[label] for label in labels], "peptide": _peptides(table)}
     return tuple(map(Transition, *(columns[field.name] for field in dataclasses.fields(Transition))))
 
