@@ -34,7 +34,7 @@ def _listening(address: str) -> Iterator[zmq.Socket]:
     socket.linger, socket.maxmsgsize = 500, MAX_FRAME_BYTES
     with socket:
         try:
-            socket.bind(listening_endpoint(address))
+            socket.bind(listening_endpoint(address, False))
         except zmq.ZMQError as error:
             raise UserError(
                 f"Cannot listen on {address}: {error.strerror}. "

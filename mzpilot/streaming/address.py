@@ -17,12 +17,12 @@ def endpoint(address: str) -> str:
     return f"tcp://{host}:{parts[2]}"
 
 
-def listening_endpoint(address: str) -> str:
-    """As `endpoint`, but on this PC only: the protocol has no authentication."""
+def listening_endpoint(address: str, has_keys: bool) -> str:
+    """As `endpoint`, but on this PC only unless clients must show a key."""
     resolved = endpoint(address)
-    if not re.fullmatch(r"tcp://127(\.\d+){3}:\d+", resolved):
+    if not has_keys and not re.fullmatch(r"tcp://127(\.\d+){3}:\d+", resolved):
         raise UserError(
-            f"Cannot listen on {address}: anyone on the network could then send scans or stop the daemon. "
-            f"Listen on this PC, as in {DEFAULT_ADDRESS}."
+            f"Cannot listen on {address} without keys: anyone on the network could send scans or stop the "
+            "daemon. Run 'mzpilot keys' and add --keys keys, or listen on this PC only."
         )
     return resolved

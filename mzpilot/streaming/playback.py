@@ -12,6 +12,7 @@ from mzpilot.domain.scan import Chromatogram, Scan
 from mzpilot.errors import UserError
 from mzpilot.streaming.address import DEFAULT_ADDRESS
 from mzpilot.streaming.sender import RunSender
+from mzpilot.streaming.sockets import check_not_turned_away
 
 _FINGERPRINT_BYTES = 1024**2
 
@@ -51,6 +52,7 @@ def send_run(
     items: Iterable[Scan | Chromatogram],
     *,
     address: str = DEFAULT_ADDRESS,
+    key: Path | None = None,
     speed: float | None = None,
     stream_id: str | None = None,
     simulated: bool = False,
@@ -62,7 +64,13 @@ def send_run(
     If reading `items` raises a `UserError`, the run ends there: what came before is kept, marked incomplete.
     """
     stream = stream_id or uuid.uuid4().hex
-    with RunSender(address, name, stream, simulated=simulated, on_silence=on_silence) as sender:
+
+    def explain_silence() -> None:
+        if not sender.numbered:
+            check_not_turned_away(address, key)
+        on_silence()
+
+    with RunSender(address, name, stream, key=key, simulated=simulated, on_silence=explain_silence) as sender:
         sender.open()
         was_there, problem = sender.daemon_has_all, None
         source, zero_s = iter(items), None
@@ -91,6 +99,7 @@ def play_file(
     path: Path,
     *,
     address: str = DEFAULT_ADDRESS,
+    key: Path | None = None,
     speed: float | None = None,
     on_silence: Callable[[], None] = lambda: None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
@@ -103,6 +112,7 @@ def play_file(
         run.name,
         run,
         address=address,
+        key=key,
         speed=speed,
         stream_id=_file_stream_id(path),
         on_silence=on_silence,

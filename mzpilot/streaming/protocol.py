@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from mzpilot.domain.scan import Chromatogram, ChromatogramHeader, Number, Scan, ScanHeader, Text
 
 VERSION = 1
-MAX_POINTS = 4_000_000
+MAX_POINTS = 2_000_000
 MAX_FRAME_BYTES = 8 * MAX_POINTS
 MAX_HEADER_BYTES = 1024**2
 _MAX_HEIGHT = 1e30  # sums of heights then stay finite in 32 bits
+_UNEVEN_PAIR = b"", b"?"
 
 Frames = Sequence[bytes]
 StreamId = Annotated[str, msgspec.Meta(min_length=1, max_length=128)]
@@ -129,6 +130,8 @@ def encode_item(item: Scan | Chromatogram, stream: str, seq: int, sent_s: float)
 
 
 def _pack(positions: NDArray[np.float64], heights: NDArray[np.float32]) -> tuple[bytes, bytes]:
+    if len(positions) > MAX_POINTS:
+        return _UNEVEN_PAIR  # which is counted as rejected, where an oversized frame would only cut the link
     return positions.astype("<f8", copy=False).tobytes(), heights.astype("<f4", copy=False).tobytes()
 
 
@@ -176,7 +179,9 @@ def _decode_header(header: bytes) -> Request:
 
 def _unpack(pair: Frames) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
     if len(pair) != 2 or len(pair[0]) != 2 * len(pair[1]) or len(pair[1]) % 4:
-        raise ValueError("arrays must come in pairs of one length: 64-bit positions, then 32-bit heights")
+        raise ValueError(
+            f"arrays must be pairs of one length, up to {MAX_POINTS:,}: 64-bit positions, then 32-bit heights"
+        )
     positions, heights = np.frombuffer(pair[0], "<f8"), np.frombuffer(pair[1], "<f4")
     if not len(positions):
         return positions, heights

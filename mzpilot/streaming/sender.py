@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 from types import TracebackType
 
 import zmq
@@ -30,10 +31,11 @@ class RunSender:
         name: str,
         stream: str,
         *,
+        key: Path | None = None,
         simulated: bool = False,
         on_silence: Callable[[], None] = lambda: None,
     ) -> None:
-        self._socket = connect(address)
+        self._socket = connect(address, key)
         self._name, self._stream, self._simulated, self._on_silence = name, stream, simulated, on_silence
         self._unacknowledged: deque[protocol.Frames] = deque()
         self._unsent: deque[protocol.Frames] = deque()

@@ -1,8 +1,8 @@
 """Searching a file, by the same final pass that ends a run in the daemon."""
 
 import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
@@ -33,7 +33,7 @@ class Search:
     psms: pl.DataFrame  # the columns of `psms.tsv`
     summary: list[str]
     alerts: list[Alert]
-    damage: str | None  # set if only part of the file could be read
+    damage: str | None = None  # set if only part of the file could be read
 
 
 class _Replay:
@@ -65,6 +65,16 @@ class _Replay:
             self.damage = str(error)
 
 
+def search_scans(scans: Callable[[], Iterable[Scan]], settings: Settings, engine: SearchEngine) -> Search:
+    """Search a run's scans, which `scans()` gives in time order. It is called twice."""
+    result = RunResult(RunInfo("search"), *analyse_run(scans, settings, engine), engine, is_final=True)
+    if not len(result.searched_rows):
+        raise UserError("There is no MS2 spectrum with a precursor in positive mode, so nothing to search.")
+    findings = run_findings(result, Inputs(settings))
+    alerts = [alert for alert in findings.alerts if alert.code in _SEARCH_ALERTS]
+    return Search(psm_output(result), findings.summary(), alerts)
+
+
 def search_file(
     path: Path,
     settings: Settings,
@@ -79,12 +89,5 @@ def search_file(
             raise UserError("Name the proteins to search with --fasta.")
         engine = SearchEngine(read_fasta(Path(settings.search.fasta)), settings.search)
     with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES) as spool:
-        scans = _Replay(read_spectra(path), spool, on_progress)
-        result = RunResult(RunInfo(path.name), *analyse_run(scans, settings, engine), engine, is_final=True)
-    if not len(result.searched_rows):
-        raise UserError(
-            f"{path} has no MS2 spectrum with a precursor in positive mode, so there is nothing to search."
-        )
-    findings = run_findings(result, Inputs(settings))
-    alerts = [alert for alert in findings.alerts if alert.code in _SEARCH_ALERTS]
-    return Search(psm_output(result), findings.summary(), alerts, scans.damage)
+        scans = _Replay(read_spectra(Path(path)), spool, on_progress)
+        return replace(search_scans(scans, settings, engine), damage=scans.damage)
