@@ -1,29 +1,32 @@
 """Scoring a run scan by scan. The daemon, the final pass and `mzpilot search` all do it here."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from math import nan
+from math import isnan, nan
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mzpilot.chemistry.kits import CHANNELS
-from mzpilot.domain.scan import Analyser, Scan
+from mzpilot.domain.scan import Analyser, Precursor, Scan
 from mzpilot.domain.settings import Settings
 from mzpilot.quant.agc import FillJudge, FillLimits, ScanKind
 from mzpilot.quant.isolation import isolation_specificity
+from mzpilot.quant.misplacement import reporter_places, reporter_pull_mda, stray_offset_ppm
 from mzpilot.quant.recognition import KitChoice, KitEvidence
 from mzpilot.quant.reporters import ReporterReader, detection_floor, ion_current
 from mzpilot.search.engine import SearchEngine
 from mzpilot.search.following import RunSearch, SearchStart, choose_start, is_searchable
 from mzpilot.search.matching import MATCH_COLUMNS
 from mzpilot.workflows.linking import Parent, ScanLinker
-from mzpilot.workflows.records import ANALYSERS, RECORD, Records
+from mzpilot.workflows.records import ANALYSERS, MAX_NOTCHES, RECORD, Records
 
 _ANALYSER_NUMBER = {analyser: number for number, analyser in enumerate(ANALYSERS)}
 _NO_HEIGHTS = np.full(len(CHANNELS), nan, np.float32)
 _NO_MATCH = np.full(len(MATCH_COLUMNS), nan)
-_NO_REPORTERS = (0.0, nan, nan, nan)
+_NO_REPORTERS = (0.0, nan, nan, nan, nan, nan)
+_NO_NOTCHES = np.full(MAX_NOTCHES, nan, np.float32)
+_SAME_WINDOW_MZ = 1.5
 _CHOOSE_KIT_EVERY_SCANS, _CHOOSE_KIT_EARLY_EVERY_SCANS = 512, 16
 _SAMPLE_SCANS = 100
 _BATCH_SCANS = 4096
@@ -44,6 +47,18 @@ class Learned:
 
     choice: KitChoice
     tolerances: str
+
+
+def _scan_number(native_id: str) -> int:
+    """Only Thermo's IDs count every scan of a run."""
+    digits = native_id.rpartition("controllerNumber=1 scan=")[2]
+    return int(digits) if digits.isdecimal() and digits != native_id and len(digits) < 10 else -1
+
+
+def _notches_mz(isolated: tuple[Precursor, ...], peptide_mz: float) -> list[float]:
+    """Writers list an MS3 scan's notches with its peptide, without it, or not at all."""
+    notches = [ion.mz for ion in isolated if abs(ion.mz - peptide_mz) > _SAME_WINDOW_MZ]
+    return (notches + [nan] * MAX_NOTCHES)[:MAX_NOTCHES]
 
 
 class RunAnalyser:
@@ -76,6 +91,7 @@ class RunAnalyser:
         current = ion_current(scan.intensity)
         heights, reporters, match, tag_mass = _NO_HEIGHTS, _NO_REPORTERS, None, nan
         parent_row, precursors, specificity, precursor_height = -1, header.precursors, nan, nan
+        notches_mz: Sequence[float] | NDArray = _NO_NOTCHES
         if level == 1:
             self._linker.add_survey(scan)
         else:
@@ -84,6 +100,8 @@ class RunAnalyser:
             if self._reader:
                 heights = _NO_HEIGHTS.copy()
                 reporters = self._read_reporters(self._reader, scan, heights)
+            if not reporters[0]:
+                reporters = (*_NO_REPORTERS[:-1], stray_offset_ppm(scan.mz, scan.intensity))
         if level == 2:
             survey = self._linker.survey_of(header)
             if survey and precursors:
@@ -97,13 +115,18 @@ class RunAnalyser:
             precursors = parent.header.precursors if parent else ()
             if parent:
                 parent_row, specificity = parent.row, parent.isolation_specificity
+            if precursors:
+                notches_mz = _notches_mz(header.precursors, precursors[0].mz)
         facts = (
+            _scan_number(header.native_id),
             level,
             _ANALYSER_NUMBER[header.analyser],
             header.rt_min,
             header.faims_cv,
             header.resolution,
             header.low_mz,
+            scan.mz.item(0) if len(scan.mz) else nan,
+            bool(header.precursors) and header.precursors[0].activation == "cid",
             len(scan.mz),
             current,
             header.injection_ms,
@@ -115,22 +138,25 @@ class RunAnalyser:
             *reporters,
             tag_mass,
         )
-        self._rows.append((facts, heights, _NO_MATCH if match is None else match))
+        self._rows.append((facts, heights, notches_mz, _NO_MATCH if match is None else match))
         self._native_ids.append(header.native_id)
         self.scans += 1
 
-    @staticmethod
     def _read_reporters(
-        reader: ReporterReader, scan: Scan, heights: NDArray[np.float32]
+        self, reader: ReporterReader, scan: Scan, heights: NDArray[np.float32]
     ) -> tuple[float, ...]:
         total, offset_ppm = reader.read(scan, heights)
         if not total:
             return _NO_REPORTERS
+        if not isnan(offset_ppm):
+            self._offset_ppm = offset_ppm
         return (
             total,
             offset_ppm,
             detection_floor(scan.mz, scan.intensity),
             reader.summed_signal_to_noise(scan, heights),
+            reporter_pull_mda(scan.mz, scan.intensity, self._places, self._offset_ppm),
+            nan,
         )
 
     def _learn_kit(self, scan: Scan) -> None:
@@ -148,6 +174,7 @@ class RunAnalyser:
             self._reader = None
         elif not self._reader or self._reader.kit != choice.kit:
             self._reader = ReporterReader(choice.kit, choice.start_ppm)
+            self._places, self._offset_ppm = reporter_places(choice.kit), choice.start_ppm or 0.0
         if self._engine and (not self._search or self._search.space.tag_mass != choice.tag_mass):
             self._search = RunSearch(
                 self._engine, choice.tag_mass, self._survey.search_start if self._survey else None

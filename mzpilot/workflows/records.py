@@ -17,12 +17,15 @@ ANALYSERS: tuple[Analyser, ...] = get_args(Analyser)
 # NaN is unknown. The analyser fills `facts` in this order.
 FACTS = np.dtype(
     [
+        ("scan_number", "i4"),  # the instrument's own count, else -1
         ("ms_level", "i1"),
         ("analyser", "i1"),
         ("rt_min", "f8"),
         ("faims_cv", "f4"),
         ("resolution", "f4"),
         ("low_mz", "f4"),
+        ("first_peak_mz", "f4"),
+        ("is_cid", "?"),
         ("peaks", "i4"),
         ("ion_current", "f4"),
         ("injection_ms", "f8"),
@@ -39,10 +42,20 @@ FACTS = np.dtype(
         ("reporter_offset_ppm", "f4"),
         ("detection_floor", "f4"),
         ("ssn", "f4"),
+        ("reporter_pull_mda", "f4"),
+        ("stray_offset_ppm", "f4"),  # looked for only where there are no reporters
         ("tag_mass", "f8"),  # under which the scan was searched; NaN if it was not
     ]
 )
-RECORD = np.dtype([("facts", FACTS), ("heights", "f4", len(CHANNELS)), ("match", "f8", len(MATCH_COLUMNS))])
+MAX_NOTCHES = 10
+RECORD = np.dtype(
+    [
+        ("facts", FACTS),
+        ("heights", "f4", len(CHANNELS)),
+        ("notch_mz", "f4", MAX_NOTCHES),  # the fragments that an MS3 scan isolated, then NaN
+        ("match", "f8", len(MATCH_COLUMNS)),
+    ]
+)
 
 
 class RunInfo(Struct):
