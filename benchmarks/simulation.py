@@ -1,63 +1,40 @@
-"""The figures of docs/simulator.md: `python benchmarks/simulation.py [PART ...]`.
+"""The figures of docs/benchmarks/simulation.md: `python benchmarks/simulation.py [PART ...]`.
 
-The parts are speed, comet, physics, erwinia and profile; by default all. The speed part needs 4 GB of disk.
-The erwinia part reads the public data that MZPILOT_DATA names.
+The parts are grid, runs, comet, physics and erwinia; by default all. The grid needs 4 GB of disk, and
+erwinia the public data that MZPILOT_DATA names. simulation_profile.py compares the engines on the grid.
 """
 
 import argparse
-import contextlib
 import hashlib
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import simulation_comet as comet
+from simulation_engines import ION_TRAP, OXIDATION, comet, mzpilot, ours, tagged, timed
 from simulation_physics import infinite_changes, one_peptide_mix, reporter_heights
 
 from mzpilot.chemistry.kits import KITS
 from mzpilot.formats.engine_results import read_engine_results
 from mzpilot.formats.fasta import read_fasta
 from mzpilot.formats.fasta_writer import write_fasta
-from mzpilot.formats.output import write_table
 from mzpilot.formats.peak_list_writer import write_ms2
 from mzpilot.formats.spectra import read_spectra
-from mzpilot.simulation.grading import best_matches, summarise
-from mzpilot.simulation.grid import FACTORS, conditions
-from mzpilot.simulation.proteome import generate_proteome
+from mzpilot.simulation.grading import best_matches
 from mzpilot.simulation.run import RunSpec, SimulatedRun
-from mzpilot.simulation.spectra import VARIABLE_MODIFICATIONS, PeptidePool, simulate_spectra
-from mzpilot.simulation.tables import spectra_table, truth_path
-from mzpilot.workflows.grade import grade_files, write_grades
+from mzpilot.simulation.tables import truth_path
+from mzpilot.workflows.grade import grade_files
 
 DATA = Path(os.environ.get("MZPILOT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
-def mzpilot(*arguments):
-    subprocess.run(
-        [sys.executable, "-m", "mzpilot", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL
-    )
-
-
-@contextlib.contextmanager
-def timed(what):
-    """Print wall and CPU time, child processes included where the system counts them."""
-    wall, cpu = time.perf_counter(), sum(os.times()[:4])
-    yield
-    print(
-        f"{what}: {time.perf_counter() - wall:.1f} s wall, {sum(os.times()[:4]) - cpu:.1f} s CPU", flush=True
-    )
-
-
-def speed(folder, _):
+def grid(folder):
     digests = []
     for _ in range(2):
-        with timed("The grid as MS2, in two processes"):
+        with timed("The grid as MS2, in two processes (target: under 120 s)"):
             mzpilot("simulate", "spectra", "--grid", "--processes", 2, "-o", folder / "grid")
         files, digest = sorted((folder / "grid").iterdir()), hashlib.sha256()
         for file in files:
@@ -65,58 +42,47 @@ def speed(folder, _):
         digests.append(digest.hexdigest())
         print(f"  {len(files)} files, {sum(file.stat().st_size for file in files) / 1e9:.2f} GB")
         shutil.rmtree(folder / "grid")
-    print("  The same bytes both times:", digests[0] == digests[1])
+    print("  The same bytes both times (target: True):", digests[0] == digests[1])
+
+
+def runs(folder):
     for mode in ("ft-ms2", "sps-ms3", "faims", "label-free", "prm", "mrm"):
+        start_s = time.perf_counter()
         with timed(f"60 minutes of {mode} as mzML, with truth"):
             mzpilot("simulate", "run", "--mode", mode, "--minutes", 60, "-o", folder / "run.mzML")
+        pace = 3600 / (time.perf_counter() - start_s)
         rows = pl.read_csv(folder / "run.truth.tsv", separator="\t", infer_schema=False).height
-        print(f"  {rows:,} scans or traces, {(folder / 'run.mzML').stat().st_size / 1e6:.0f} MB")
+        size_mb = (folder / "run.mzML").stat().st_size / 1e6
+        print(f"  {pace:.0f} times real time (target: 50), {rows:,} scans or traces, {size_mb:.0f} MB")
 
 
-def search_with_both(spectra, fasta, variable, tags="none", **comet_settings):
-    """Each engine's result file."""
-    with timed(f"  Comet on {spectra.name}"):
-        theirs = comet.search(spectra, fasta, variable, **comet_settings)
-    ours = spectra.with_suffix(".psms.tsv")
-    rules = [part for rule in variable for part in ("--variable-mod", f"{rule.residues}={rule.mass:.6f}")]
-    with timed(f"  mzpilot on {spectra.name}"):
-        mzpilot("search", spectra, "--fasta", fasta, "--tags", tags, *rules, "-o", ours)
-    return {"Comet": theirs, "mzpilot": ours}
+def print_verdict(table, truth):
+    print("   ", *grade_files([table], truth).verdict()[:2], flush=True)
 
 
-def print_verdicts(results, truth):
-    for path in results.values():
-        print("   ", *grade_files([path], truth).verdict()[:2], flush=True)
-
-
-def peers(folder, _):
-    for name, levels in (
-        ("cleanest", []),
-        ("hard", ["--coverage", "10-30", "--sound", "1-3", "--noise", "30-160"]),
-    ):
-        print(f"The {name} condition of short, unmodified peptides")
-        mzpilot("simulate", "spectra", *levels, "-o", folder / name)
-        spectra = next((folder / name).glob("*.ms2"))
-        results = search_with_both(
-            spectra, folder / name / "proteins.fasta", [comet.OXIDATION], num_output_lines=5
-        )
-        print_verdicts(results, folder / name)
-    tags = comet.tagged(KITS["tmt10"].tag_mass)
+def peers(folder):
+    print("The cleanest condition (target: Comet identifies it)")
+    mzpilot("simulate", "spectra", "-o", folder / "clean")
+    spectra, fasta = next((folder / "clean").glob("*.ms2")), folder / "clean" / "proteins.fasta"
+    for search in (comet, ours):
+        print_verdict(search(spectra, fasta, [OXIDATION]), folder / "clean")
+    tags = tagged(KITS["tmt10"].tag_mass)
     for mode, kit, settings in (
         ("ft-ms2", "tmt10", tags),
-        ("sps-ms3", "tmt10", tags | comet.ION_TRAP),
+        ("sps-ms3", "tmt10", tags | ION_TRAP),
         ("label-free", "none", {}),
     ):
-        print(f"Ten minutes of {mode}")
-        spectra = folder / f"{mode}.mzML"
-        mzpilot("simulate", "run", "--mode", mode, "--minutes", 10, "-o", spectra)
-        known = pl.read_csv(truth_path(folder, mode), separator="\t", infer_schema_length=None)["in_fasta"]
+        print(f"Five minutes of {mode} (target: Comet identifies it)")
+        spectra, fasta, truth = folder / f"{mode}.mzML", folder / f"{mode}.fasta", truth_path(folder, mode)
+        mzpilot("simulate", "run", "--mode", mode, "--minutes", 5, "-o", spectra)
+        known = pl.read_csv(truth, separator="\t", infer_schema_length=None)["in_fasta"]
         print(f"  {known.mean():.1%} of the precursors are in the FASTA")
-        results = search_with_both(spectra, spectra.with_suffix(".fasta"), [comet.OXIDATION], kit, **settings)
-        print_verdicts(results, truth_path(folder, mode))
+        print_verdict(comet(spectra, fasta, [OXIDATION], **settings), truth)
+        print_verdict(ours(spectra, fasta, [OXIDATION], kit), truth)
 
 
-def physics(*_):
+def physics(_):
+    print("Target: 128/126 stays 5, and both signals fall only where the AGC target is reached")
     for fill, load in (("target reached", 300), ("time-limited", 1)):
         for parts in ((1, 5, 0), (1, 5, 50)):
             signal, reached = one_peptide_mix(parts, load)
@@ -124,6 +90,7 @@ def physics(*_):
                 f"{fill}, {parts}: S/N {signal.round(1)}, 128/126 = {signal[1] / signal[0]:.2f}, "
                 f"{reached:.0%} of fills at the target"
             )
+    print("Target: absent proteins look less changed among ten channels")
     for n_channels in (2, 10):
         absent, unchanged = np.array([infinite_changes(n_channels, seed, 8) for seed in range(3)]).T
         print(
@@ -142,9 +109,7 @@ def describe_run(scans, minutes, fasta, folder, **settings):
     injection_ms = np.array([scan.header.injection_ms for scan in ms2])
     sample = [ms2[at] for at in np.linspace(0, len(ms2) - 1, 3000).astype(int)]
     write_ms2(sample, folder / "sample.ms2")
-    table = comet.search(
-        folder / "sample.ms2", fasta, [comet.OXIDATION], **comet.tagged(kit.tag_mass), **settings
-    )
+    table = comet(folder / "sample.ms2", fasta, [OXIDATION], **tagged(kit.tag_mass), **settings)
     best = best_matches([(match.scan, match) for match in read_engine_results(table).matches]).values()
     accepted = [match for match in best if match.q_value <= 0.01 and not match.is_decoy]
     heights = np.array([reporter_heights(sample[match.scan - 1], kit.reporter_mz) for match in accepted])
@@ -170,14 +135,14 @@ def describe_run(scans, minutes, fasta, folder, **settings):
     }
 
 
-def erwinia(folder, _):
+def erwinia(folder):
     real = DATA / "runs" / "tmt" / "erwinia_tmt6_ms2_velos.mzML.gz"
     proteome, fasta = read_fasta(real.with_name("erwinia.fasta.gz")), folder / "erwinia.fasta"
     write_fasta(proteome, fasta)
     # The file records neither the AGC target nor the resolution; these two are usual for the instrument.
     spec = RunSpec(
         kit="tmt6-original",
-        duration_min=15,
+        duration_min=60,
         changed_share=0,
         biological_cv=0,
         top_n=10,
@@ -193,52 +158,14 @@ def erwinia(folder, _):
         print(f"| {name} | {value} | {simulated[name]} |")
 
 
-def profile(folder, options):
-    """Both engines on a sample of every condition, in a file for each length and number of modifications."""
-    proteome, fasta = generate_proteome(1000, 0), folder / "proteins.fasta"
-    write_fasta(proteome, fasta)
-    pool, groups = PeptidePool(proteome), {}
-    for condition in conditions():
-        spectra = simulate_spectra(pool, condition, options.sample, 0)
-        groups.setdefault(condition[:2], []).append((spectra.scans, spectra_table(spectra, condition)))
-    results = {"Comet": [], "mzpilot": []}
-    for (length, modifications), parts in groups.items():
-        name = f"len{length}_mod{modifications}"
-        write_ms2([scan for scans, _ in parts for scan in scans], folder / f"{name}.ms2")
-        truth = pl.concat(table for _, table in parts)
-        numbers = pl.format("scan={}", pl.int_range(1, pl.len() + 1))
-        write_table(truth.with_columns(native_id=numbers), truth_path(folder, name))
-        variable = VARIABLE_MODIFICATIONS if modifications.high else [comet.OXIDATION]
-        for engine, path in search_with_both(folder / f"{name}.ms2", fasta, variable).items():
-            results[engine].append(path)
-
-    grades = {engine: grade_files(paths, folder) for engine, paths in results.items()}
-    shown = ("accuracy", "identified_share", "true_error_rate", "sequence_error_rate")
-    print("| Factor | Level |", " | ".join(f"{name}, {engine}" for name in shown for engine in grades), "|")
-    rows = [
-        (f"{factor} | {span}", {factor: str(span)}) for factor in FACTORS for span in FACTORS[factor].levels
-    ]
-    for label, level in [*rows, ("all |", {})]:
-        found = [
-            summarise(graded.marks.filter(True, **level)).row(0, named=True) for graded in grades.values()
-        ]
-        print(f"| {label} |", " | ".join(f"{100 * row[name]:.1f}" for name in shown for row in found), "|")
-    for engine, graded in grades.items():
-        print(*graded.verdict())
-        if options.pages:
-            write_grades(graded, options.pages / f"{engine}.html")
-
-
-PARTS = {"speed": speed, "comet": peers, "physics": physics, "erwinia": erwinia, "profile": profile}
+PARTS = {"grid": grid, "runs": runs, "comet": peers, "physics": physics, "erwinia": erwinia}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", default=list(PARTS))
-    parser.add_argument("--sample", type=int, default=50, help="spectra of each condition in the profile")
-    parser.add_argument("--pages", type=Path, help="a folder for each engine's grades on the grid")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - PARTS.keys():
+    parts = parser.parse_args().parts
+    if unknown := set(parts) - PARTS.keys():
         parser.error(f"{', '.join(unknown)}: choose from {', '.join(PARTS)}")
-    for part in arguments.parts:
+    for part in parts:
         with tempfile.TemporaryDirectory() as scratch, timed(f"All of {part}"):
-            PARTS[part](Path(scratch), arguments)
+            PARTS[part](Path(scratch))

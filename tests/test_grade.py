@@ -173,6 +173,7 @@ def test_residue_matching_agrees_with_a_plain_count(called, true):
         ("native_id|peptide\nfirst|AAK\n", "names no spectrum"),
         ("scan|peptide|file\n1|AAK|x.ms2\n2|AAK|y.ms2\n", "several spectrum files"),
         (ENGINES["Sage"][:-12], "cut short"),
+        ("PSMId|score|q-value|peptide|proteinIds\n3|1|0|AAK|P1\n", "does not name the scan"),
     ],
 )
 def test_bad_results_are_explained(text, message, truth, tmp_path):
@@ -184,8 +185,25 @@ def test_two_engines_are_not_mixed_and_results_are_not_overwritten(truth, tmp_pa
     ours, sage = (table(tmp_path / f"{engine}.tsv", ENGINES[engine]) for engine in ("mzpilot", "Sage"))
     with pytest.raises(UserError, match="one kind at a time"):
         grade_files([ours, sage], truth)
-    assert main(["grade", str(ours), "--truth", str(truth), "-o", str(ours)]) == 1
-    assert "would replace" in capsys.readouterr().err
+    folder = table(tmp_path / "both" / "first.tsv", ENGINES["mzpilot"]).parent
+    for graded, out in ((ours, ours), (ours, truth), (folder, folder / "first.tsv")):
+        assert main(["grade", str(graded), "--truth", str(truth), "-o", str(out)]) == 1
+        assert "would replace" in capsys.readouterr().err
+    table(folder / "second.tsv", ENGINES["mzpilot"])
+    with pytest.raises(UserError, match="one search at a time"):
+        grade_files([folder], truth)
+
+
+def test_a_table_from_a_spreadsheet_gets_the_same_grades(truth, tmp_path):
+    text = "My results\n\nNative ID;Peptide;Q value\nscan=3;[TMT6plex]-GGGGR;0,005\nscan=4;AAAAR;0,2\n"
+    overall = grade_files([table(tmp_path / "saved.csv", text)], truth).overall
+    assert [overall[name] for name in ("answered", "correct", "accepted")] == [2, 1, 1]
+
+
+def test_a_de_novo_mztab_is_read_from_its_proforma_column(truth, tmp_path):
+    text = "PSH|sequence|spectra_ref|opt_global_cv_MS:1003169_proforma_peptidoform_sequence\n"
+    text += "PSM|PESTR|ms_run[1]:index=1|[TMT6plex]-PES[Phospho]TR\n"
+    assert grade_files([table(tmp_path / "novo.mztab", text)], truth).overall["correct"] == 1
 
 
 def test_a_folder_of_conditions_is_graded_by_name(tmp_path, capsys):
@@ -208,13 +226,13 @@ def test_a_folder_of_conditions_is_graded_by_name(tmp_path, capsys):
 @pytest.mark.skipif(not shutil.which("comet-ms"), reason="Comet is not installed")
 def test_comet_identifies_clean_spectra_and_a_run(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
-    comet = importlib.import_module("simulation_comet")
+    engines = importlib.import_module("simulation_engines")
     main(["simulate", "spectra", "-o", str(tmp_path / "clean"), "--count", "100", "--proteins", "100"])
-    found = comet.search(next((tmp_path / "clean").glob("*.ms2")), tmp_path / "clean" / "proteins.fasta")
+    found = engines.comet(next((tmp_path / "clean").glob("*.ms2")), tmp_path / "clean" / "proteins.fasta")
     assert grade_files([found], tmp_path / "clean").overall["accuracy"] >= 0.99
 
     main(["simulate", "run", "-o", str(tmp_path / "run.mzML"), "--minutes", "1.5"])
-    tags = comet.tagged(KITS["tmt10"].tag_mass)
-    found = comet.search(tmp_path / "run.mzML", tmp_path / "run.fasta", [comet.OXIDATION], **tags)
+    tags = engines.tagged(KITS["tmt10"].tag_mass)
+    found = engines.comet(tmp_path / "run.mzML", tmp_path / "run.fasta", [engines.OXIDATION], **tags)
     overall = grade_files([found], tmp_path).overall
     assert overall["accepted"] > 0.85 * overall["in_fasta"] and overall["true_error_rate"] < 0.03

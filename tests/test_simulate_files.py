@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import json
 import re
+import socket
 
 import msgspec
 import numpy as np
@@ -15,10 +16,12 @@ from mzpilot.cli.main import main
 from mzpilot.domain.scan import Scan, ScanHeader
 from mzpilot.formats.assay import read_assay
 from mzpilot.formats.fasta import read_fasta
+from mzpilot.formats.lot import read_lot_sheet
 from mzpilot.formats.mzml import MzmlRun
 from mzpilot.formats.mzml_writer import write_mzml
 from mzpilot.simulation.run import Fault, RunSpec, SimulatedRun
 from mzpilot.streaming import playback
+from mzpilot.workflows.simulate_run import deliver_run
 
 MODES = ("ft-ms2", "sps-ms3", "faims", "label-free", "prm", "mrm")
 
@@ -135,6 +138,7 @@ def test_a_users_lot_fasta_and_conditions_are_followed(tmp_path):
     assert simulate("run", "-o", tmp_path, "--fasta", mine, "--lot", tmp_path / "lot.csv", *flags) == 0
 
     assert mine.read_text() == before
+    assert read_lot_sheet(tmp_path / "simulated.lot.tsv").matrix(KITS["tmt6"]) == pytest.approx(lot.T)
     assert set(read(tmp_path / "simulated.truth.tsv")["protein"]) == {None, "sp|P1|MINE"}
     sheet = read(tmp_path / "simulated.samples.tsv")
     assert sheet.select("condition", "replicate").rows()[:4] == [("a", 1), ("empty", 1), ("a", 2), ("b", 1)]
@@ -161,7 +165,31 @@ def test_an_assay_drives_the_run_and_sets_its_length(tmp_path, capsys):
     assert "scheduled until 42.0 min" in capsys.readouterr().err
 
 
-def test_a_live_run_is_sent_as_simulated_with_its_agc_values(tmp_path, monkeypatch):
+@pytest.fixture
+def port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+def test_a_live_run_that_is_stopped_keeps_its_truth(tmp_path, monkeypatch, port):
+    def receive(name, items, **options):
+        for _ in range(3):
+            next(items)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(playback, "send_run", receive)
+    with pytest.raises(KeyboardInterrupt):
+        deliver_run(SimulatedRun(RunSpec(duration_min=0.2)), tmp_path, str(port))
+    assert len(read(tmp_path / "simulated.truth.tsv")) == 3
+
+
+def test_a_bad_speed_is_refused_before_anything_is_written(tmp_path, capsys, port):
+    assert simulate("run", "-o", tmp_path, "--to", port, "--speed", "fast") == 1
+    assert "not a speed" in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+def test_a_live_run_is_sent_as_simulated_with_its_agc_values(tmp_path, monkeypatch, port):
     sent = {}
 
     def receive(name, items, **options):
@@ -169,8 +197,8 @@ def test_a_live_run_is_sent_as_simulated_with_its_agc_values(tmp_path, monkeypat
         return playback.Delivery(name, len(sent["headers"]), False, None)
 
     monkeypatch.setattr(playback, "send_run", receive)
-    assert simulate("run", "--to", "5590", "--speed", "20", "--minutes", 0.2, "-o", tmp_path) == 0
-    assert (sent["address"], sent["speed"], sent["simulated"]) == ("tcp://127.0.0.1:5590", 20, True)
+    assert simulate("run", "--to", port, "--speed", "20", "--minutes", 0.2, "-o", tmp_path) == 0
+    assert (sent["address"], sent["speed"], sent["simulated"]) == (f"tcp://127.0.0.1:{port}", 20, True)
     assert all(header.agc_target for header in sent["headers"]) and not list(tmp_path.glob("*.mzML"))
     assert len(read(tmp_path / "simulated.truth.tsv")) == len(sent["headers"])
 
@@ -208,6 +236,42 @@ def test_a_cohort_is_written_with_its_sheet_and_truth(tmp_path):
     assert sorted(cohort["class"]) == ["case"] * 3 + ["control"] * 3 + ["pool"] * 2
 
 
+SMALL = {
+    "run": "--minutes 0.1 --proteins 2",
+    "cohort": "--cases 1 --controls 1 --proteins 1 --panel-size 0 --stable 0",
+    "spectra": "--count 2 --proteins 5",
+}
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("run", "simulated.mzML"),
+        ("run", "simulated.samples.tsv"),
+        ("cohort", "assay.tsv"),
+        ("cohort", "settings.json"),
+        ("spectra", "proteins.fasta"),
+    ],
+)
+def test_only_simulated_files_are_replaced(command, name, tmp_path, capsys):
+    (tmp_path / name).write_text("irreplaceable")
+    arguments = [command, "-o", tmp_path, *SMALL[command].split()]
+    assert simulate(*arguments) == 1
+    assert "was not made by this simulator" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["irreplaceable"]
+    (tmp_path / name).unlink()
+    assert simulate(*arguments) == simulate(*arguments) == 0
+
+
+def test_spectra_are_never_left_beside_another_seeds_fasta(tmp_path, capsys):
+    arguments = ["spectra", "-o", tmp_path, *SMALL["spectra"].split()]
+    assert (
+        simulate(*arguments, "--seed", 1) == simulate(*arguments) == simulate(*arguments, "--noise", 9) == 0
+    )
+    assert simulate(*arguments, "--seed", 1) == 1
+    assert "other settings" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -216,7 +280,6 @@ def test_a_cohort_is_written_with_its_sheet_and_truth(tmp_path):
         ("run -o out --loading 1,x", "not a list of numbers"),
         ("run -o out --fault fire", "is not a fault"),
         ("run -o out --fasta absent.fasta", "Cannot open"),
-        ("run -o out --to 5590 --speed fast", "not a speed"),
         ("cohort -o out --fault spray-loss", "names no injection"),
         ("cohort -o out --fault 999:spray-loss", "The injection of a fault is 999"),
         ("spectra -o out --count 0", "The number of spectra is 0"),

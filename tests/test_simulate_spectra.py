@@ -126,8 +126,9 @@ def test_the_three_formats_hold_the_spectra_of_the_truth(tmp_path):
 def test_the_bytes_follow_the_seed_alone(tmp_path):
     levels = ["--coverage", "10-30", "50"]
     first = simulate(tmp_path / "a", *levels, "--seed", "7")
-    assert simulate(tmp_path / "b", *levels, "--seed", "7", "--processes", "2") == first and len(first) == 5
-    assert simulate(tmp_path / "c", "--coverage", "50", "--seed", "7").items() < first.items()
+    assert simulate(tmp_path / "b", *levels, "--seed", "7", "--processes", "2") == first and len(first) == 6
+    alone = simulate(tmp_path / "c", "--coverage", "50", "--seed", "7")
+    assert {name for name, content in alone.items() if content != first[name]} == {"settings.json"}
     assert not simulate(tmp_path / "d", *levels, "--seed", "8").items() & first.items()
 
 

@@ -10,9 +10,11 @@ from typing import NamedTuple
 from mzpilot.chemistry.modifications import modification_mass
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.errors import UserError
-from mzpilot.formats.tables import read_rows
+from mzpilot.formats.numbers import MISSING
+from mzpilot.formats.tables import column_key, read_rows
 
 Row = dict[str, str]
+Line = tuple[int, list[str]]
 
 _DECOY = re.compile(r"(decoy|rev|reversed?|xxx|random|shuffled?)_", re.IGNORECASE)
 _SCAN = re.compile(r"\b(?:scan|scanId|spectrum)=(\d+)|^(\d+)$")
@@ -20,6 +22,7 @@ _INDEX = re.compile(r"\bindex=(\d+)")
 _FLANKED = re.compile(r"[A-Z-]\.(.+)\.[A-Z-]")
 _BARE_SHIFT = re.compile(r"\[[^\]]*\]|\(([^)]*)\)|([+-]\d+(?:\.\d*)?)")
 _LOWER_IS_BETTER = re.compile(r"e-?value|expect|[pq]-?value|\bPEP\b|error prob|FDR", re.IGNORECASE)
+_Q_COLUMNS = ("q_value", "q-value", "q value", "qvalue", "q.value")
 _Q_VALUE = re.compile(r"q[-_ ]?value", re.IGNORECASE)
 
 
@@ -73,9 +76,9 @@ def _spectrum(native_id: str) -> tuple[int | None, int | None]:
 def _number(row: Row, *columns: str) -> float | None:
     """The value of the first of these columns that has one."""
     for column in columns:
-        if (text := row.get(column, "")).lower() not in ("", "null", "na", "nan"):
+        if (text := row.get(column, "")).lower() not in MISSING:
             try:
-                return float(text)
+                return float(text.replace(",", "."))  # no score runs to thousands with separators
             except ValueError:
                 raise ValueError(f"its {column} is {text[:40]!r}, not a number") from None
     return None
@@ -102,11 +105,11 @@ def _shifted(peptide: Peptide, shifts: list[tuple[int, float]]) -> Peptide:
 
 
 def _ours(row: Row) -> Match:
-    is_decoy = row.get("is_decoy", "").lower() in ("true", "1")
+    is_decoy = row.get("is_decoy", "").lower() in ("true", "1", "yes")
     spectrum = _spectrum(row.get("native_id") or row.get("scan", ""))
     peptide = parse_peptide(row["peptide"])
     return Match(
-        row.get("file", ""), *spectrum, peptide, _number(row, "score"), is_decoy, _number(row, "q_value")
+        row.get("file", ""), *spectrum, peptide, _number(row, "score"), is_decoy, _number(row, *_Q_COLUMNS)
     )
 
 
@@ -148,8 +151,10 @@ def _crux(row: Row) -> Match:
 
 
 def _percolator(row: Row) -> Match:
-    # The pin files of Comet and Crux end an ID in scan, charge and rank; Sage's keep the native ID.
-    name = row.get("psmid") or row["specid"]
+    # The pin files of Comet and Crux end an ID in scan, charge and rank. Sage's only count the matches.
+    name = row.get("psmid") or row.get("specid", "")
+    if name.isdigit() and not row.get("scannr"):
+        raise ValueError(f"its ID {name} does not name the scan. Grade the search engine's own table.")
     parts = re.fullmatch(r"(.*)_(\d+)_\d+_\d+", name)
     spectrum = _spectrum(row.get("scannr") or (parts[2] if parts else name))
     is_decoy = _all_decoys(row.get("proteinids", "")) or bool(parts and re.fullmatch(r"decoy_\d+", parts[1]))
@@ -169,7 +174,7 @@ def _mztab_reader(metadata: Row) -> Callable[[Row], Match]:
 
     def read(row: Row) -> Match:
         run, _, native_id = row["spectra_ref"].split("|")[0].partition(":")
-        peptide = parse_peptide(row["sequence"])
+        peptide = parse_peptide(row["peptide"])
         # An ambiguous site is written 3|4-UNIMOD:21, perhaps with scores in brackets: the first one counts.
         listed = re.sub(r"\[[^\]]*\]", "", row.get("modifications", ""))
         shifts = re.findall(r"(\d+)[\d|]*-(?:CHEMMOD:([^,;]+)|[^,;]*?(UNIMOD:\d+)|([^,;]+))", listed)
@@ -186,7 +191,8 @@ def _mztab_reader(metadata: Row) -> Callable[[Row], Match]:
 
 
 # The first layout whose columns are all present applies. The last of them holds the peptide.
-_LAYOUTS: list[tuple[str, tuple[str, ...], Callable[[Row], Match]]] = [
+Layout = tuple[str, tuple[str, ...], Callable[[Row], Match]]
+_LAYOUTS: list[Layout] = [
     ("Comet", ("scan", "e-value", "plain_peptide"), _comet),
     ("Sage", ("scannr", "label", "hyperscore", "peptide"), _sage),
     ("Percolator", ("psmid", "q-value", "peptide"), _percolator),
@@ -195,34 +201,54 @@ _LAYOUTS: list[tuple[str, tuple[str, ...], Callable[[Row], Match]]] = [
     ("mzpilot", ("native_id", "peptide"), _ours),
     ("mzpilot", ("scan", "peptide"), _ours),
 ]
+_TITLE_LINES = 20
+# However a person who makes a table in our layout spells them.
+_OUR_COLUMNS = {"nativeid": "native_id", "isdecoy": "is_decoy"}
 _FULL_ROWS = ("Comet", "Sage", "Percolator")  # these never leave the last column empty
+
+
+def _mztab_layout(lines: list[Line]) -> tuple[Layout, list[str], list[Line]] | None:
+    """The PSM section. Newer de novo engines write the modified peptide in a column of its own."""
+    titles = next((cells for _, cells in lines if cells[0] == "PSH"), [])
+    header = [title.lower() for title in titles]
+    peptide = next((name for name in header if "proforma" in name), "sequence")
+    if not {peptide, "spectra_ref"} <= set(header):
+        return None
+    header[header.index(peptide)] = "peptide"
+    metadata = {cells[1]: cells[2] for _, cells in lines if cells[0] == "MTD" and len(cells) > 2}
+    layout = ("mzTab", ("peptide",), _mztab_reader(metadata))
+    return layout, header, [line for line in lines if line[1][0] == "PSM"]
+
+
+def _table_layout(lines: list[Line]) -> tuple[Layout, list[str], list[Line]] | None:
+    """The first header of a known layout, with the rows below it. Titles may stand above."""
+    for at, (_, titles) in enumerate(lines[:_TITLE_LINES]):
+        header = [_OUR_COLUMNS.get(column_key(title), title.lower()) for title in titles]
+        for layout in _LAYOUTS:
+            if set(layout[1]) <= set(header):
+                return layout, header, [line for line in lines[at + 1 :] if line[1] != titles]
+    return None
 
 
 def read_engine_results(path: Path) -> EngineResults:
     """Every match of a table, whose layout is told from its header."""
     lines = [line for line in read_rows(path) if not line[1][0].startswith("CometVersion")]
-    is_mztab = any(cells[0] == "PSH" for _, cells in lines)
-    metadata = {cells[1]: cells[2] for _, cells in lines if cells[0] == "MTD" and len(cells) > 2}
-    if is_mztab:
-        lines = [(number, cells) for number, cells in lines if cells[0] in ("PSH", "PSM")]
-    header = [name.lower() for name in lines[0][1]] if lines else []
-    layouts = [("mzTab", ("spectra_ref", "sequence"), _mztab_reader(metadata))] if is_mztab else _LAYOUTS
-    layout = next((entry for entry in layouts if set(entry[1]) <= set(header)), None)
-    if not layout:
+    found = _mztab_layout(lines) or _table_layout(lines)
+    if not found:
         raise UnknownLayoutError(
             f"{path} is not a known table of matches. Give the tab-separated output of mzpilot, Comet, Sage, "
             "Tide or Percolator, an mzTab with a PSM section, or a table with the columns scan and peptide."
         )
-    name, needed, read = layout
+    (name, needed, read), header, lines = found
     matches = []
-    for number, cells in lines[1:]:
+    for number, cells in lines:
         # Percolator puts each further protein in a cell of its own.
         row = dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
         row[header[-1]] = "\t".join(cells[len(header) - 1 :])
         try:
             if name in _FULL_ROWS and len(cells) < len(header):
                 raise ValueError("it is cut short. Run the search again, or copy the file again.")
-            if row[needed[-1]] not in ("", "null"):
+            if row[needed[-1]].lower() not in MISSING:
                 matches.append(_finite(read(row)))
         except (ValueError, UserError) as error:
             raise UserError(f"{path}, line {number}, cannot be read as a {name} match: {error}") from None

@@ -32,6 +32,8 @@ def same_peptide(one: Peptide, other: Peptide) -> bool:
     """The same residues and shifts. A shift on the N-terminus counts as one on the first residue."""
     if not same_sequence(one, other):
         return False
+    if one.shifts == other.shifts:
+        return True
     return bool(np.abs(one.residue_masses() - other.residue_masses()).max() < _RESIDUE_TOLERANCE_DA)
 
 

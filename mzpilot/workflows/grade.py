@@ -1,6 +1,7 @@
 """Grading engines' result files against truth files."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +33,7 @@ class Grades:
     layouts: list[str]
     fdr: float
     ungraded: list[str]  # truth files for which no results were given
+    inputs: list[Path]
 
     @property
     def factors(self) -> list[str]:
@@ -64,6 +66,8 @@ class Grades:
         lines.append(
             f"Residue recall is {total['residue_recall']:.1%}, peptide recall {total['peptide_recall']:.1%}."
         )
+        if total["answered"] and not total["correct"]:
+            lines.append("No match is right. Check that this is the truth of the file that was searched.")
         if self.ungraded:
             lines.append(
                 f"{len(self.ungraded)} truth files without results are left out, such as {self.ungraded[0]}."
@@ -159,7 +163,7 @@ def _run_of(source: str, results: Path, names: Sequence[str]) -> str:
     if len(names) == 1:
         return names[0]
     for text in (source.replace("\\", "/").rpartition("/")[2], *reversed(results.resolve().parts)):
-        if fitting := [name for name in names if name in text]:
+        if fitting := [name for name in names if re.search(rf"{re.escape(name)}(?!\d)", text)]:
             return max(fitting, key=len)
     raise UserError(
         f"Cannot tell which truth file {results} belongs to. Put the spectrum file's name in its own, "
@@ -167,7 +171,12 @@ def _run_of(source: str, results: Path, names: Sequence[str]) -> str:
     )
 
 
-def grade_files(results: Sequence[Path], truth: Path, fdr: float = 0.01) -> Grades:
+def grade_files(
+    results: Sequence[Path],
+    truth: Path,
+    fdr: float = 0.01,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Grades:
     """Mark result files or folders. Files for the same spectra, such as targets and decoys, compete."""
     check_range("The FDR", fdr, 0, 1)
     truth_files = _truth_files(truth)
@@ -181,18 +190,21 @@ def grade_files(results: Sequence[Path], truth: Path, fdr: float = 0.01) -> Grad
             by_run.setdefault(_run_of(source, table.path, names), []).append((table, matches))
     if not by_run:
         raise UserError("No results were named. Give an engine's result files, or their folder.")
-    marks = [
-        _mark_run(name, _Truth(truth_files[name]), by_run[name], fdr) for name in names if name in by_run
-    ]
-    layouts = sorted({table.layout for parts in by_run.values() for table, _ in parts})
+    marks = []
+    for name in filter(by_run.__contains__, names):
+        marks.append(_mark_run(name, _Truth(truth_files[name]), by_run[name], fdr))
+        on_progress(len(marks), len(by_run))
+    tables = [table for parts in by_run.values() for table, _ in parts]
     return Grades(
-        pl.concat(marks, how="diagonal"), layouts, fdr, [name for name in names if name not in by_run]
+        pl.concat(marks, how="diagonal"),
+        sorted({table.layout for table in tables}),
+        fdr,
+        [name for name in names if name not in by_run],
+        [*(table.path for table in tables), *truth_files.values()],
     )
 
 
-def _mark_run(
-    name: str, truth: _Truth, parts: list[tuple[EngineResults, list[Match]]], fdr: float
-) -> pl.DataFrame:
+def _check_one_search(name: str, parts: list[tuple[EngineResults, list[Match]]]) -> None:
     kinds = {(table.layout, matches[0].q_value is None): table.path for table, matches in parts if matches}
     if len(kinds) > 1:
         raise UserError(
@@ -205,6 +217,20 @@ def _mark_run(
             f"The results for {name} come from several spectrum files ({sources[0]}, {sources[1]}). "
             "Give the folder of all their truth files."
         )
+    answered_in: dict[tuple[int | None, int | None], Path] = {}
+    for table, matches in parts:
+        for spectrum in {(match.scan, match.index_in_file) for match in matches if not match.is_decoy}:
+            if (other := answered_in.setdefault(spectrum, table.path)) != table.path:
+                raise UserError(
+                    f"{other} and {table.path} both have targets for the same spectra of {name}. Grade one "
+                    "search at a time, or give the folder of all their truth files."
+                )
+
+
+def _mark_run(
+    name: str, truth: _Truth, parts: list[tuple[EngineResults, list[Match]]], fdr: float
+) -> pl.DataFrame:
+    _check_one_search(name, parts)
     placed = [
         (
             truth.row_of(match, table.path),
@@ -219,14 +245,14 @@ def _mark_run(
     return labels.with_columns(run=pl.lit(name)).hstack(mark(truth.answers, best_matches(placed), fdr))
 
 
-def write_grades(grades: Grades, out: Path, results: Sequence[Path] = ()) -> tuple[Path, Path]:
+def write_grades(grades: Grades, out: Path) -> tuple[Path, Path]:
     """Write the table and the page, into a folder or beside a name that ends in .tsv or .html."""
     from mzpilot.reports.grades import write_grade_page
 
     stem = out if out.suffix.lower() in (".tsv", ".html") else out / "grades.tsv"
     table, page = stem.with_suffix(".tsv"), stem.with_suffix(".html")
-    if table.resolve() in {path.resolve() for path in results}:
-        raise UserError(f"The grades would replace the results in {table}. Give another name with -o.")
+    if table.resolve() in {path.resolve() for path in grades.inputs}:
+        raise UserError(f"The grades would replace {table}, which was graded. Give another name with -o.")
     write_table(grades.by_condition.with_columns(pl.col(pl.Float64).round(5)), table)
     write_grade_page(page, grades.marks, grades.factors, grades.verdict(), grades.fdr)
     return table, page

@@ -14,11 +14,14 @@ from mzpilot.formats.fasta_writer import write_fasta
 from mzpilot.formats.mzml_writer import write_mzml
 from mzpilot.formats.output import write_table
 from mzpilot.simulation import tables
-from mzpilot.simulation.cohort import CohortSpec, SimulatedCohort
+from mzpilot.simulation.cohort import CohortSpec, Injection, SimulatedCohort
 from mzpilot.simulation.faults import Fault
 from mzpilot.streaming.address import endpoint
 from mzpilot.streaming.playback import send_run
-from mzpilot.workflows.simulate_run import Progress, fit_duration, given, write_settings
+from mzpilot.workflows.simulate_record import RECORD_NAME, claim_files, is_same_file, quoted
+from mzpilot.workflows.simulate_run import Progress, fit_duration, given
+
+_TRUTHS = ("amounts", "cohort", "injections", "proteins", "peaks", "faults")
 
 
 def _numbered_fault(text: str) -> tuple[int, Fault]:
@@ -37,6 +40,40 @@ def prepare_cohort(
     return SimulatedCohort(CohortSpec(**settings, faults=tuple(map(_numbered_fault, faults))), transitions)
 
 
+def _run_path(folder: Path, injection: Injection) -> Path:
+    return folder / "runs" / f"{injection.name}.mzML"
+
+
+def _write_inputs(cohort: SimulatedCohort, folder: Path, keep: Path | None) -> None:
+    assay, fasta, sheet = folder / "assay.tsv", folder / "proteins.fasta", folder / "samples.tsv"
+    outputs = [fasta, sheet, *(folder / "truth" / f"{name}.tsv" for name in _TRUTHS)]
+    outputs += [_run_path(folder, injection) for injection in cohort.injections]
+    if not is_same_file(assay, keep):
+        outputs.append(assay)
+    claim_files(folder / RECORD_NAME, cohort.spec, outputs, is_one_set=True)
+    if assay in outputs:
+        write_assay(cohort.assay, assay)
+    write_fasta(cohort.proteome, fasta)
+    write_table(tables.injection_sheet(cohort), sheet)
+
+
+def _write_truth(cohort: SimulatedCohort, peaks: pl.DataFrame, faults: pl.DataFrame, folder: Path) -> None:
+    real = np.array([cohort.log2_amounts(injection) for injection in cohort.injections])
+    with np.errstate(divide="ignore"):
+        prepared = np.log2([cohort.prepared_amounts(injection) for injection in cohort.injections])
+    drift = pl.Series("drift_min", [cohort.drift_min(injection) for injection in cohort.injections])
+    truths = {
+        "amounts": tables.cohort_table(cohort, real),
+        "cohort": tables.cohort_table(cohort, prepared),
+        "injections": tables.injection_sheet(cohort).with_columns(drift.round(4)),
+        "proteins": tables.panel_table(cohort),
+        "peaks": peaks,
+        "faults": faults,
+    }
+    for name in _TRUTHS:
+        write_table(truths[name], folder / "truth" / f"{name}.tsv")
+
+
 def deliver_cohort(
     cohort: SimulatedCohort,
     folder: Path,
@@ -47,12 +84,7 @@ def deliver_cohort(
 ) -> str:
     """Send the injections to `address`, or else write them as mzML, beside the sheets and the truth."""
     address = address and endpoint(address)
-    if not (keep and keep.resolve() == (folder / "assay.tsv").resolve()):
-        write_assay(cohort.assay, folder / "assay.tsv")
-    write_fasta(cohort.proteome, folder / "proteins.fasta")
-    write_table(tables.injection_sheet(cohort), folder / "samples.tsv")
-    write_settings(cohort.spec, folder / "settings.json")
-
+    _write_inputs(cohort, folder, keep)
     peaks, faults = [], []
     for injection in cohort.injections:
         run = cohort.run(injection)
@@ -61,27 +93,20 @@ def deliver_cohort(
             if sent.problem:
                 raise UserError(sent.problem)
         else:
-            write_mzml(run, folder / "runs" / f"{injection.name}.mzML")
+            write_mzml(run, _run_path(folder, injection))
         sample = pl.lit(injection.name).alias("sample")
         peaks.append(tables.trace_table(run.trace_truth).select(sample, pl.all()))
         faults.append(tables.fault_table(run.faults).select(sample, pl.all()))
         on_progress(injection.number, len(cohort.injections))
 
-    truth = folder / "truth"
-    real = np.array([cohort.log2_amounts(injection) for injection in cohort.injections])
-    with np.errstate(divide="ignore"):
-        prepared = np.log2([cohort.prepared_amounts(injection) for injection in cohort.injections])
-    drift = pl.Series("drift_min", [cohort.drift_min(injection) for injection in cohort.injections])
     all_peaks = pl.concat(peaks)
-    write_table(tables.cohort_table(cohort, real), truth / "amounts.tsv")
-    write_table(tables.cohort_table(cohort, prepared), truth / "cohort.tsv")
-    write_table(tables.injection_sheet(cohort).with_columns(drift.round(4)), truth / "injections.tsv")
-    write_table(tables.panel_table(cohort), truth / "proteins.tsv")
-    write_table(all_peaks, truth / "peaks.tsv")
-    write_table(pl.concat(faults), truth / "faults.tsv")
+    _write_truth(cohort, all_peaks, pl.concat(faults), folder)
     outside = (~all_peaks["in_window"]).sum() / len(all_peaks)
+    runs, assay, sheet = (quoted(folder / name) for name in ("runs/*.mzML", "assay.tsv", "samples.tsv"))
+    analysis = f"run {runs} --assay {assay} --samples {sheet} --out results"
     return (
         f"{'Sent' if address else 'Wrote'} {len(cohort.injections)} simulated injections of "
         f"{len(cohort.assay)} transitions to {address or folder / 'runs'}. Drift carries {outside:.0%} of "
-        f"the peaks over the edge of their windows. The assay, sample sheet and truth are in {folder}"
+        f"the peaks over the edge of their windows. The assay, sample sheet and truth are in {folder}\n"
+        f"Next: mzpilot {f'status --to {address}' if address else analysis}"
     )

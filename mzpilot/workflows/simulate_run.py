@@ -1,27 +1,27 @@
 """Simulating a run into files, or live into a daemon."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import polars as pl
 
-from mzpilot import __version__
 from mzpilot.domain.assay import Assay
 from mzpilot.domain.scan import Chromatogram, Scan
 from mzpilot.errors import UserError
 from mzpilot.formats.assay import read_assay, write_assay
 from mzpilot.formats.fasta import read_fasta
 from mzpilot.formats.fasta_writer import write_fasta
-from mzpilot.formats.files import write_bytes
 from mzpilot.formats.lot import read_lot_sheet
 from mzpilot.formats.mzml_writer import write_mzml
 from mzpilot.formats.output import write_table
 from mzpilot.simulation import tables
+from mzpilot.simulation.reporters import Reporters
 from mzpilot.simulation.run import Fault, RunSpec, SimulatedRun
 from mzpilot.simulation.targets import schedule_end_min
+from mzpilot.workflows.simulate_record import RECORD_NAME, claim_files, is_same_file, quoted
 
 Progress = Callable[[int, int], None]
 _WASH_MIN = 1.0
@@ -89,36 +89,57 @@ def prepare_run(
     spec = RunSpec(**settings, faults=tuple(map(Fault.parse, faults)))
     if lot and not spec.tags:
         raise UserError(f"{lot} describes tags, and this run has none. Leave out --lot.")
-    impurities = read_lot_sheet(lot, spec.tags) if lot and spec.tags else None
+    impurities = read_lot_sheet(lot).matrix(spec.tags).T if lot and spec.tags else None
     return SimulatedRun(spec, read_fasta(fasta) if fasta else None, lot=impurities, assay=transitions)
 
 
-def write_settings(spec: object, path: Path) -> None:
-    write_bytes(
-        path, msgspec.json.format(msgspec.json.encode({"mzpilot": __version__, "spec": spec})) + b"\n"
-    )
+def _write_lot(reporters: Reporters, channels: Sequence[str], path: Path) -> None:
+    lot = pl.DataFrame(reporters.lot.round(6), list(channels), orient="row")
+    write_table(lot.insert_column(0, pl.Series("tag", channels)), path)
+
+
+def _companions(run: SimulatedRun) -> dict[str, Callable[[Path], None]]:
+    """By their endings: what an analysis needs, and the truth that is known beforehand."""
+    writers: dict[str, Callable[[Path], None]] = {
+        ".fasta": functools.partial(write_fasta, run.proteome),
+        ".truth-proteins.tsv": functools.partial(write_table, tables.protein_table(run.protein_truth)),
+        ".truth-faults.tsv": functools.partial(write_table, tables.fault_table(run.faults)),
+    }
+    if run.assay:
+        writers[".assay.tsv"] = functools.partial(write_assay, run.assay)
+    if run.reporters:
+        writers[".samples.tsv"] = functools.partial(write_table, tables.sample_sheet(run))
+        writers[".lot.tsv"] = functools.partial(_write_lot, run.reporters, run.spec.channels)
+    return writers
 
 
 def write_inputs(run: SimulatedRun, files: RunFiles, keep: Sequence[Path | None] = ()) -> None:
-    """What an analysis needs, and the truth that is known beforehand. Files in `keep` are spared."""
-    spared = {path.resolve() for path in keep if path}
-    if files.beside(".fasta").resolve() not in spared:
-        write_fasta(run.proteome, files.beside(".fasta"))
-    if run.assay and files.beside(".assay.tsv").resolve() not in spared:
-        write_assay(run.assay, files.beside(".assay.tsv"))
-    if run.reporters:
-        write_table(tables.sample_sheet(run), files.beside(".samples.tsv"))
-        if files.beside(".lot.tsv").resolve() not in spared:
-            lot = pl.DataFrame(run.reporters.lot.round(6), list(run.spec.channels), orient="row")
-            write_table(lot.insert_column(0, pl.Series("tag", run.spec.channels)), files.beside(".lot.tsv"))
-    write_table(tables.protein_table(run.protein_truth), files.beside(".truth-proteins.tsv"))
-    write_table(tables.fault_table(run.faults), files.beside(".truth-faults.tsv"))
-    write_settings(run.spec, files.beside(".settings.json"))
+    """Write all that goes with the run but the truth of its scans. Files in `keep` are spared."""
+    writers = {
+        files.beside(ending): write
+        for ending, write in _companions(run).items()
+        if not any(is_same_file(files.beside(ending), path) for path in keep)
+    }
+    outputs = [*writers, files.mzml, files.beside(tables.TRUTH_SUFFIX)]
+    claim_files(files.beside(f".{RECORD_NAME}"), run.spec, outputs)
+    for path, write in writers.items():
+        write(path)
 
 
 def write_acquired_truth(run: SimulatedRun, files: RunFiles) -> None:
-    table = tables.trace_table(run.trace_truth) if run.trace_truth else tables.scan_table(run)
-    write_table(table, tables.truth_path(files.mzml.parent, files.name))
+    if run.trace_truth or run.scan_truth:
+        table = tables.trace_table(run.trace_truth) if run.trace_truth else tables.scan_table(run)
+        write_table(table, files.beside(tables.TRUTH_SUFFIX))
+
+
+def _analysis_command(run: SimulatedRun, files: RunFiles) -> str:
+    endings = {"--assay": ".assay.tsv"} if run.assay else {"--fasta": ".fasta"}
+    if run.reporters:
+        endings |= {"--samples": ".samples.tsv", "--lot": ".lot.tsv"}
+    flags = [f"{flag} {quoted(files.beside(ending))}" for flag, ending in endings.items()]
+    if run.reporters:
+        flags.append(f"--tags {run.spec.kit}")
+    return f"mzpilot run {quoted(files.mzml)} {' '.join(flags)} --out results"
 
 
 def _reporting(run: SimulatedRun, on_progress: Progress) -> Iterator[Scan | Chromatogram]:
@@ -149,15 +170,25 @@ def deliver_run(
     if out:
         write_inputs(run, files, keep)
     items = _reporting(run, on_progress)
-    if address:
-        sent = send_run(files.name, items, address=address, speed=pace, simulated=True, on_silence=on_silence)
-        if sent.problem:
-            raise UserError(sent.problem)
-    else:
-        write_mzml(items, files.mzml)
+    try:
+        if address:
+            sent = send_run(
+                files.name, items, address=address, speed=pace, simulated=True, on_silence=on_silence
+            )
+            if sent.problem:
+                raise UserError(sent.problem)
+        else:
+            write_mzml(items, files.mzml)
+    except KeyboardInterrupt:
+        # The daemon keeps what it got of a rehearsal that is stopped early.
+        if out and address:
+            write_acquired_truth(run, files)
+        raise
     if out:
         write_acquired_truth(run, files)
     scans = sum(not truth.lost for truth in run.scan_truth)
     what = f"{len(run.trace_truth):,} simulated traces" if run.trace_truth else f"{scans:,} simulated scans"
-    done = f"Sent {what} to {address}." if address else f"Wrote {what} to {files.mzml}."
-    return done + (f" The FASTA, sheets and truth are in {files.beside('.*')}" if out else "")
+    beside = f" The FASTA, sheets and truth are in {files.beside('.*')}" if out else ""
+    if address:
+        return f"Sent {what} to {address}.{beside}\nNext: mzpilot status --to {address}"
+    return f"Wrote {what} to {files.mzml}.{beside}\nNext: {_analysis_command(run, files)}"

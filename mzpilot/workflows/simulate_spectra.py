@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from mzpilot.domain.proteome import Proteome
+from mzpilot.domain.scan import Scan
 from mzpilot.formats.fasta import read_fasta
 from mzpilot.formats.fasta_writer import write_fasta
 from mzpilot.formats.mzml_writer import write_mzml
@@ -18,11 +19,24 @@ from mzpilot.formats.peak_list_writer import write_mgf, write_ms2
 from mzpilot.simulation.grid import Condition
 from mzpilot.simulation.proteome import generate_proteome
 from mzpilot.simulation.spec import check_range
-from mzpilot.simulation.spectra import MOST_SPECTRA, NoiseShape, PeptidePool, simulate_spectra
+from mzpilot.simulation.spectra import (
+    MOST_SPECTRA,
+    VARIABLE_MODIFICATIONS,
+    NoiseShape,
+    PeptidePool,
+    simulate_spectra,
+)
 from mzpilot.simulation.tables import spectra_table, truth_path
+from mzpilot.workflows.simulate_record import RECORD_NAME, claim_files, is_same_file, quoted
 
 SpectrumFormat = Literal["ms2", "mgf", "mzml"]
 FASTA_NAME = "proteins.fasta"
+_SUFFIXES = {"ms2": ".ms2", "mgf": ".mgf", "mzml": ".mzML"}
+_WRITERS: dict[str, Callable[[list[Scan], Path], None]] = {
+    "ms2": write_ms2,
+    "mgf": write_mgf,
+    "mzml": write_mzml,
+}
 _CONDITIONS_A_PROCESS = 8  # fewer are done before another process has started
 
 
@@ -44,15 +58,25 @@ class SpectraJob:
     def proteome(self) -> Proteome:
         return read_fasta(self.fasta) if self.fasta else generate_proteome(self.n_proteins, self.seed)
 
+    def path(self, condition: Condition, kind: SpectrumFormat) -> Path:
+        return self.folder / (condition.name + _SUFFIXES[kind])
+
+    def next_steps(self, condition: Condition) -> str:
+        """The commands that search one condition and grade the matches."""
+        spectra, fasta = self.path(condition, self.formats[0]), self.folder / FASTA_NAME
+        results = quoted(Path("results", f"{condition.name}.tsv"))
+        rules = VARIABLE_MODIFICATIONS if condition.modifications.high else ()
+        flags = "".join(f" --variable-mod {rule.residues}={rule.mass:.6f}" for rule in rules)
+        return (
+            f"Next: mzpilot search {quoted(spectra)} --fasta {quoted(fasta)}{flags} -o {results}\n"
+            f"Then: mzpilot grade results --truth {quoted(self.folder)}"
+        )
+
 
 def _write_condition(job: SpectraJob, pool: PeptidePool, condition: Condition) -> None:
     spectra = simulate_spectra(pool, condition, job.count, job.seed, job.noise_shape)
-    if "ms2" in job.formats:
-        write_ms2(spectra.scans, job.folder / f"{condition.name}.ms2")
-    if "mgf" in job.formats:
-        write_mgf(spectra.scans, job.folder / f"{condition.name}.mgf")
-    if "mzml" in job.formats:
-        write_mzml(spectra.scans, job.folder / f"{condition.name}.mzML")
+    for kind in job.formats:
+        _WRITERS[kind](spectra.scans, job.path(condition, kind))
     write_table(spectra_table(spectra, condition), truth_path(job.folder, condition.name))
 
 
@@ -63,6 +87,19 @@ def _pool_of(job: SpectraJob) -> PeptidePool:
 
 def _write_in_worker(job: SpectraJob, condition: Condition) -> None:
     _write_condition(job, _pool_of(job), condition)
+
+
+def _write_proteins(job: SpectraJob, conditions: Sequence[Condition]) -> None:
+    outputs = [job.path(condition, kind) for condition in conditions for kind in job.formats]
+    outputs += [truth_path(job.folder, condition.name) for condition in conditions]
+    fasta = job.folder / FASTA_NAME
+    if not is_same_file(fasta, job.fasta):
+        outputs.append(fasta)
+    proteins = {"fasta": job.fasta.name} if job.fasta else {"n_proteins": job.n_proteins}
+    settings = {"seed": job.seed, "count": job.count, "noise_shape": job.noise_shape, **proteins}
+    claim_files(job.folder / RECORD_NAME, settings, outputs, is_one_set=True)
+    if fasta in outputs:
+        write_fasta(job.proteome, fasta)
 
 
 def write_spectra(
@@ -76,8 +113,7 @@ def write_spectra(
     pool = PeptidePool(job.proteome)
     for condition in conditions:
         pool.fitting(condition)
-    if not (job.fasta and job.fasta.resolve() == (job.folder / FASTA_NAME).resolve()):
-        write_fasta(job.proteome, job.folder / FASTA_NAME)
+    _write_proteins(job, conditions)
     processes = processes or min(os.cpu_count() or 1, len(conditions) // _CONDITIONS_A_PROCESS, 8)
     if processes <= 1:
         for done, condition in enumerate(conditions, 1):

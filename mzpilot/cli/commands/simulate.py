@@ -47,7 +47,7 @@ def spectra(
     ----------
     out: The folder to write.
     seed: The same seed gives the same bytes.
-    grid: All 324 conditions, which take 4 GB as MS2.
+    grid: All 324 conditions, which take 3.5 GB as MS2.
     count: Spectra for each condition.
     format: One or more kinds of file.
     fasta: Take the peptides from these proteins.
@@ -62,7 +62,7 @@ def spectra(
     processes: By default one for each core, up to 8.
     """
     from mzpilot.simulation.grid import conditions
-    from mzpilot.workflows.simulate_spectra import FASTA_NAME, SpectraJob, write_spectra
+    from mzpilot.workflows.simulate_spectra import SpectraJob, write_spectra
 
     levels = {
         "length": length,
@@ -76,7 +76,8 @@ def spectra(
     job = SpectraJob(out, seed, count, format, noise_shape, fasta, proteins)
     with progress("Simulating spectra") as advance:
         write_spectra(job, chosen, processes, advance)
-    say(f"Wrote {len(chosen)} x {count:,} simulated spectra with truth to {out}. Search {out / FASTA_NAME}")
+    say(f"Wrote {len(chosen)} x {count:,} simulated spectra with truth to {out}")
+    say(job.next_steps(chosen[0]))
 
 
 def run(
@@ -157,7 +158,7 @@ def run(
     settings = {
         "seed": seed,
         "mode": mode,
-        "kit": tags,
+        "kit": tags and tags.lower(),
         "duration_min": minutes,
         "n_proteins": proteins,
         "conditions": split_list(conditions),
@@ -275,6 +276,7 @@ def grade(
     """
     from mzpilot.workflows.grade import grade_files, write_grades
 
-    grades = grade_files(results, truth, fdr)
-    table, page = write_grades(grades, out or Path(), results)
+    with progress("Grading") as advance:
+        grades = grade_files(results, truth, fdr, advance)
+        table, page = write_grades(grades, out or Path())
     say("\n".join([*grades.verdict(), f"By condition: {table} and {page}"]))

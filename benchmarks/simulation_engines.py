@@ -1,8 +1,12 @@
-"""Running Debian's Comet (`comet-ms`), which shares no code with mzpilot, on simulated and real spectra."""
+"""Running mzpilot and Debian's Comet (`comet-ms`), which shares no code with it, as commands."""
 
+import contextlib
+import os
 import re
 import shutil
 import subprocess
+import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -34,7 +38,7 @@ def tagged(tag_mass: float) -> dict[str, object]:
     return {"add_Nterm_peptide": tag_mass, "add_K_lysine": tag_mass, "clear_mz_range": "125.5 135.5"}
 
 
-def search(spectra: Path, fasta: Path, variable: Sequence[ModificationRule] = (), **settings: object) -> Path:
+def comet(spectra: Path, fasta: Path, variable: Sequence[ModificationRule] = (), **settings: object) -> Path:
     """Search with trypsin, two missed cleavages and concatenated decoys. Gives the table of matches."""
     assert COMET, "comet-ms is not installed"
     folder = spectra.parent
@@ -50,3 +54,27 @@ def search(spectra: Path, fasta: Path, variable: Sequence[ModificationRule] = ()
     (folder / "comet.params").write_text(text)
     subprocess.run([COMET, f"-D{fasta.resolve()}", spectra.name], cwd=folder, capture_output=True, check=True)
     return spectra.with_suffix(".txt")
+
+
+def mzpilot(*arguments: object) -> None:
+    subprocess.run(
+        [sys.executable, "-m", "mzpilot", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL
+    )
+
+
+def ours(spectra: Path, fasta: Path, variable: Sequence[ModificationRule], tags: str = "none") -> Path:
+    """Search with the defaults but for the modifications. Gives the table of matches."""
+    table = spectra.with_suffix(".psms.tsv")
+    rules = [part for rule in variable for part in ("--variable-mod", f"{rule.residues}={rule.mass:.6f}")]
+    mzpilot("search", spectra, "--fasta", fasta, "--tags", tags, *rules, "-o", table)
+    return table
+
+
+@contextlib.contextmanager
+def timed(what: str):
+    """Print wall and CPU time, child processes included where the system counts them."""
+    wall, cpu = time.perf_counter(), sum(os.times()[:4])
+    yield
+    print(
+        f"{what}: {time.perf_counter() - wall:.1f} s wall, {sum(os.times()[:4]) - cpu:.1f} s CPU", flush=True
+    )
