@@ -1,0 +1,1 @@
+"""Finding, locking and applying a panel of protein markers."""
