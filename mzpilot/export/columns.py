@@ -1,11 +1,12 @@
 """What the columns of other programs' lists mean, whether or not the list has a header."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mzpilot.errors import UserError
 from mzpilot.export.layouts import FORMATS, Columns
+from mzpilot.export.notation import peptides_in
 from mzpilot.formats.numbers import is_number
 from mzpilot.formats.tables import Table, column_key, read_table
 
@@ -30,7 +31,7 @@ _HEADERS = {
     "CE; CE (V); NCE; HCD Collision Energy (%); HCD Collision Energies (%); "
     "HCD Collision Energy/Energies (%); CID Collision Energy (%)",
     "rt": "Explicit Retention Time; Retention Time (min); Ret Time (min); RT (min); RT Time (min); "
-    "precursor.retT; PrecursorRT; RT; Retention Time; Time (min)",
+    "precursor.retT; PrecursorRT; Time (min); RT; Retention Time",
     "window": "Explicit Retention Time Window; RT Window (min); Delta Ret Time; Window (min); RT Window; "
     "PrecursorRTWindow; Retention Time Window; Retention Time Window (min)",
     "half_window_s": "Retention time tolerance (+/- s)",
@@ -46,18 +47,28 @@ _HEADERS = {
 }
 HEADERS = {meaning: tuple(headers.split("; ")) for meaning, headers in _HEADERS.items()}
 _PRECURSOR_KEYS = frozenset(map(column_key, HEADERS["precursor_mz"]))
-# With no header, SCIEX's third column is a dwell time if it is one round value throughout.
-_DWELLS_MS = frozenset((2, 3, *range(5, 1001, 5)))
+MEANINGS = {column_key(header): meaning for meaning, headers in HEADERS.items() for header in headers}
 
 
-def read_list_table(path: Path) -> Table:
+@dataclass(frozen=True)
+class ListTable:
+    table: Table
+    has_header: bool = True
+    notes: tuple[str, ...] = ()
+
+
+def read_list_table(path: Path) -> ListTable:
     """A list's cells. A Vantage or SCIEX list, which has no header, gets its layout's column names."""
-    table = read_table(path, is_header=lambda cells: not _PRECURSOR_KEYS.isdisjoint(map(column_key, cells)))
-    return table if any(table.columns) else replace(table, columns=_implied_header(table))
+    table = read_table(path, is_header=_is_header)
+    if any(table.columns):
+        return ListTable(table)
+    columns = _implied_header(table)
+    note = f"{path} has no header. Its columns were taken as: {', '.join(columns)}."
+    return ListTable(replace(table, columns=columns), False, (note,))
 
 
-def is_headerless(table: Table) -> bool:
-    return bool(table.rows) and table.lines[0] == len(table.titles) + 1
+def _is_header(cells: list[str]) -> bool:
+    return not _PRECURSOR_KEYS.isdisjoint(map(column_key, cells)) and not any(map(is_number, cells))
 
 
 def _implied_header(table: Table) -> tuple[str, ...]:
@@ -68,8 +79,7 @@ def _implied_header(table: Table) -> tuple[str, ...]:
     if re.fullmatch("nnntt.nnnnn", shape):
         columns = sciex.triggered
     elif re.fullmatch("nnntnn?", shape):
-        third = set(table.numbers(2).tolist())
-        columns = (sciex.unscheduled if len(third) == 1 and third <= _DWELLS_MS else None) or sciex.scheduled
+        columns = (sciex.unscheduled if _holds_dwell_times(table) else None) or sciex.scheduled
         columns = tuple(column for column in columns if width == 6 or column[0] != "DP")
     elif numbers := re.match("(n+)t", shape):
         columns = {3: vantage.unscheduled, 6: vantage.scheduled, 8: vantage.triggered}.get(len(numbers[1]))
@@ -80,3 +90,20 @@ def _implied_header(table: Table) -> tuple[str, ...]:
             "columns, such as: Protein, Peptide, Precursor m/z, Product m/z, CE, RT (min), RT Window (min)."
         )
     return tuple(header for header, _ in columns[:width])
+
+
+def _holds_dwell_times(table: Table) -> bool:
+    """SCIEX's third column is a dwell time or a retention time, and only the method says which."""
+    cells = set(table.text(2))
+    if len(cells) == 1:
+        names = (
+            max(peptides_in(name), key=lambda each: len(each.sequence), default=None)
+            for name in table.text(3)
+        )
+        return cells.pop().isdigit() or len({each and each.sequence for each in names}) > 1
+    if all(cell.isdigit() for cell in cells):
+        raise UserError(
+            f"{table.path}: the third column could be dwell times or retention times. Add a header that "
+            "says which, such as: Q1, Q3, Dwell, ID, DP, CE, or with RT in place of Dwell."
+        )
+    return False

@@ -7,6 +7,7 @@ from mzpilot.domain.assay import Assay, Transition
 from mzpilot.domain.instruments import INSTRUMENTS, Instrument
 from mzpilot.export.notation import without_label
 from mzpilot.export.options import Energies
+from mzpilot.export.rows import is_isolation_list
 
 _SAMPLED_ROWS = 300
 
@@ -44,7 +45,9 @@ def _made_for_another(given: list[Transition], instrument: Instrument) -> tuple[
     }
     source = max(fitting, key=fitting.__getitem__)
     is_recognised = fitting[source] * 2 > len(precursors)
-    if is_recognised and source is instrument:
+    # Any normalised energy may be someone's choice, also one that is another model's default.
+    are_both_normalised = not (source.is_triple_quad or instrument.is_triple_quad)
+    if is_isolation_list(given) or (is_recognised and (source is instrument or are_both_normalised)):
         return [], []
     if is_recognised:
         is_same_unit = source.is_triple_quad == instrument.is_triple_quad
@@ -54,10 +57,9 @@ def _made_for_another(given: list[Transition], instrument: Instrument) -> tuple[
             f"The collision energies were those for {source.name}, so they were recomputed for "
             f"{instrument.name}.{kept} --energies keep leaves them all as they are."
         ]
-    commonest = Counter(each.collision_energy for each in sample).most_common(1)[0][1]
-    if not instrument.is_triple_quad and commonest * 2 <= len(sample):
+    if not instrument.is_triple_quad and _seem_volts(sample):
         return given, [
-            "The collision energies vary as volts do, so the default normalised energy was written instead. "
+            "The collision energies seem to be volts, so the default normalised energy was written instead. "
             "--energies keep leaves them as they are."
         ]
     unit = "volts" if instrument.is_triple_quad else "normalised energies"
@@ -65,6 +67,13 @@ def _made_for_another(given: list[Transition], instrument: Instrument) -> tuple[
         f"The assay's own collision energies were kept, as {unit}. If they were tuned on another kind of "
         "instrument, use --energies instrument."
     ]
+
+
+def _seem_volts(sample: list[Transition]) -> bool:
+    """A normalised energy is one whole number for most peptides. Volts follow the m/z."""
+    pairs = {(each.peptide.sequence, each.collision_energy or 0) for each in sample}
+    energy, peptides = Counter(energy for _, energy in pairs).most_common(1)[0]
+    return energy % 1 != 0 or peptides * 2 <= len({sequence for sequence, _ in pairs})
 
 
 def _predicted(transition: Transition, instrument: Instrument) -> float:

@@ -6,6 +6,8 @@ A layout is a line a column: `header = content`. In the content, `{field}` is a 
 from dataclasses import dataclass, replace
 
 Columns = tuple[tuple[str, str], ...]
+# Methods and documents that only their own software reads and writes.
+CLOSED_SUFFIXES = (".meth", ".dam", ".msm", ".lcm", ".exp", ".m", ".sky", ".pqp")
 
 
 def _columns(*texts: str) -> Columns:
@@ -31,6 +33,7 @@ class ListFormat:
     min_energy: float = 0.0
     lead_in_min: float | None = None  # an early window is moved to start here, instead of being cut at 0
     window_decimals: int = 2
+    parts_energy_steps: bool = True  # by a small shift of the product m/z
     advice: str = ""
 
 
@@ -84,7 +87,8 @@ _AGILENT_SOURCE = (
 _AGILENT_TIMES = "Threshold = 0; Ret Time (min) = {rt}; Delta Ret Time = {window}"
 _AGILENT_LOGIC = """
     Trigger Entrance Delay (cycles) = 0; Trigger Delay (cycles) = 0; Trigger Window = 0
-    IsLogicEnabled = FALSE; Trigger Logic Flag = AND; Trigger Ratio = 1; Trigger Ratio Window = 1; Ignore MRM = FALSE
+    IsLogicEnabled = FALSE; Trigger Logic Flag = AND; Trigger Ratio = 1; Trigger Ratio Window = 1
+    Ignore MRM = FALSE
 """
 _AGILENT_TRIGGER = "Primary = {is_primary}; Trigger = {is_trigger}"
 _AGILENT = ListFormat(
@@ -94,6 +98,7 @@ _AGILENT = ListFormat(
     name="{sequence}.{label}",
     lead_in_min=0.1,
     window_decimals=1,
+    parts_energy_steps=False,
 )
 
 _AGILENT12_NAMES = "Compound Group = {protein}; Compound Name = {name}; Compound formula; Ion species; CAS"
@@ -151,6 +156,7 @@ _SHIMADZU = ListFormat(
         Product = {product_mz}; RT = {rt}; RT Window = {window}; CE = {negated_energy}; Polarity = 0
     """),
     name="{sequence}_{label}",
+    parts_energy_steps=False,
     advice="LabSolutions cannot import this table itself: it is the input of Shimadzu's method converter.",
 )
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mzpilot.errors import UserError
-from mzpilot.export.columns import HEADERS, is_headerless, read_list_table
+from mzpilot.export.columns import HEADERS, MEANINGS, read_list_table
 from mzpilot.export.layouts import FORMATS, Columns
 from mzpilot.export.rows import Row, Sheet
 from mzpilot.formats.numbers import is_number
 from mzpilot.formats.tables import Table, column_key
+from mzpilot.formats.workbooks import WORKBOOK_SUFFIXES
 
 _FIELD = re.compile(r"\{(\w+)\}")
 _TIME_FIELDS = ("{rt", "{start", "{sciex_rt", "{assay_rt")
-_MEANINGS = {column_key(header): meaning for meaning, headers in HEADERS.items() for header in headers}
 # Columns of a template that describe its own compounds, and so must not be copied to ours.
 _ABOUT_A_COMPOUND = re.compile(
     r"formula(?!type)|^cas|guid|mass$|species|note|msxid|^(internal)?groupid|^qual"
@@ -98,7 +98,8 @@ def _own_layout(sheet: Sheet) -> _Layout:
 
 
 def _template_layout(sheet: Sheet, path: Path) -> tuple[_Layout, list[str]]:
-    table, layout = read_list_table(path), sheet.format
+    source = read_list_table(path)
+    table, layout = source.table, sheet.format
     variants = (layout.unscheduled, layout.scheduled, layout.triggered, _own_layout(sheet).columns)
     own = {column_key(header): content for columns in variants for header, content in columns or ()}
     contents, copied, blank = [], [], []
@@ -125,13 +126,14 @@ def _template_layout(sheet: Sheet, path: Path) -> tuple[_Layout, list[str]]:
     if blank:
         notes.append(f"The template has no one value to copy for these, so check them: {'; '.join(blank)}.")
     columns = tuple(zip(table.columns, contents, strict=True))
-    header_end = layout.header_end if table.separator == layout.separator else ""
-    return _Layout(columns, table.separator, not is_headerless(table), header_end, table.titles), notes
+    separator = layout.separator if path.suffix.lower() in WORKBOOK_SUFFIXES else table.separator
+    header_end = layout.header_end if separator == layout.separator else ""
+    return _Layout(columns, separator, source.has_header, header_end, table.titles), [*source.notes, *notes]
 
 
 def _known_content(key: str, own: dict[str, str], table: Table) -> str | None:
     """The field that fills a template's column, or None if the column is a setting."""
-    meaning = _MEANINGS.get(key, "")
+    meaning = MEANINGS.get(key, "")
     if meaning == "dwell" and any(table.text(key)):
         return None
     if "{" in own.get(key, ""):

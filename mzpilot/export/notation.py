@@ -97,8 +97,8 @@ def openms_sequence(peptide: Peptide) -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def peptides_in(name: str) -> tuple[tuple[Peptide, str], ...]:
-    """Each part of a compound's name that can be read as a peptide, with the text that follows it."""
+def peptides_in(name: str) -> tuple[Peptide, ...]:
+    """Each part of a compound's name that can be read as a peptide."""
     found = []
     for match in _PEPTIDE.finditer(name):
         residues = _RESIDUE.findall(match[2])
@@ -113,7 +113,7 @@ def peptides_in(name: str) -> tuple[tuple[Peptide, str], ...]:
             ]
         except UserError:
             continue
-        found.append((Peptide(sequence).shifted(shifts), name[match.end() :]))
+        found.append(Peptide(sequence).shifted(shifts))
     return tuple(found)
 
 

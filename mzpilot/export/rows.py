@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from mzpilot.chemistry.peptide import Peptide
@@ -18,7 +18,15 @@ from mzpilot.export.options import ExportOptions
 
 # The `evidence` of transitions read from a triggered list, whose choice of primaries is kept.
 TRIGGER, PRIMARY, SECONDARY = "imported as trigger", "imported as primary", "imported as secondary"
+# The `fragment` of a row read from an isolation list, which names no product ion.
+PRECURSOR_ONLY = "precursor"
 _ROWS_AN_EVENT, _MAX_EVENTS = 32, 1000
+# Instruments merge rows with the same two m/z, so each energy step moves the product by this much.
+_STEP_MZ = 0.01
+
+
+def is_isolation_list(assay: Sequence[Transition]) -> bool:
+    return bool(assay) and all(transition.fragment == PRECURSOR_ONLY for transition in assay)
 
 
 def decimal(value: float | None, places: int) -> str:
@@ -93,6 +101,20 @@ class Sheet:
             events[row], size = number, size + 1
         self._check_count(number, _MAX_EVENTS, "events")
         return events
+
+    @functools.cached_property
+    def energy_steps(self) -> dict["Row", int]:
+        """For rows that differ only in energy, how many steps each is from the middle one."""
+        if not self.format.parts_energy_steps or self.instrument.is_neutral:
+            return {}
+        steps = {}
+        for rows in self.groups(
+            lambda row: (row.residues, row.transition.precursor_mz, row.transition.product_mz)
+        ):
+            energies = sorted({row.transition.collision_energy or 0 for row in rows})
+            for row in rows:
+                steps[row] = energies.index(row.transition.collision_energy or 0) - len(energies) // 2
+        return steps
 
     @functools.cached_property
     def retention_indexes(self) -> dict[str, int]:
@@ -194,7 +216,9 @@ class Row:
     truncated_precursor_mz = _field(
         lambda row: re.sub(r"\.?0*$", "", f"{row.transition.precursor_mz:.6f}"[:-3])
     )
-    product_mz = _field(lambda row: decimal(row.transition.product_mz, 6))
+    product_mz = _field(
+        lambda row: decimal(row.transition.product_mz + _STEP_MZ * row.sheet.energy_steps.get(row, 0), 6)
+    )
     product_charge = _field(lambda row: row.transition.product_charge)
     product_charge_mark = _field(lambda row: "" if row.product_charge == "1" else f"+{row.product_charge}")
     fragment = _field(lambda row: row._allowed(row.transition.fragment))
@@ -269,8 +293,10 @@ class Row:
     rt_if_timed = _field(lambda row: row.rt if row.sheet.is_scheduled else "")
     window_if_timed = _field(lambda row: row.window if row.sheet.is_scheduled else "")
     retention_index = _field(lambda row: row.sheet.retention_indexes.get(row.rt, ""))
-    # Analyst takes a time of 0 to mean the whole run.
-    sciex_rt = _field(lambda row: decimal(max(row.transition.rt_min or 0, 0.01), 2) if row.is_timed else 0)
+    # Analyst takes a time of 0 to mean the whole run. A whole minute keeps its ".0", unlike a dwell time.
+    sciex_rt = _field(
+        lambda row: round(max(float(row.transition.rt_min or 0), 0.01), 2) if row.is_timed else 0
+    )
     sciex_window = _field(lambda row: f"{row.transition.window_min:.15g}" if row.assay_window else "")
     assay_rt = _field(lambda row: decimal(row.transition.rt_min, 4))
     assay_window: str = _field(lambda row: decimal(row.transition.window_min if row.is_timed else None, 4))

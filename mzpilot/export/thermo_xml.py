@@ -20,7 +20,7 @@ class Family:
 
 
 _TIMES = {"StartEndTime": "true"}
-_TSQ = Family("Hyperion", ("TSQAltis",), "CollisionEnergy")
+_TSQ = Family("Hyperion", ("TSQAltis", "TSQQuantis"), "CollisionEnergy")
 _MERKUR = Family(
     "Merkur", ("OrbitrapExploris480",), "CollisionEnergies", _TIMES, {"CollisionEnergyType": "Normalized"}
 )
@@ -43,7 +43,7 @@ def thermo_model(instrument_name: str, options: ExportOptions) -> str:
     """The model that the XML, and the program that applies it, are told."""
     if instrument_name not in FAMILIES:
         raise UserError(
-            f"A name ending in .xml asks for Thermo's method XML, which {instrument_name} does not take. "
+            f"A name ending in .xml or .meth asks for a Thermo method, which {instrument_name} does not take. "
             f"Use another ending, or one of: {', '.join(FAMILIES)}."
         )
     models = FAMILIES[instrument_name].models

@@ -4,20 +4,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mzpilot.domain.assay import Assay
+from mzpilot.domain.assay import Assay, split_injections
 from mzpilot.domain.instruments import Instrument, find_instrument
 from mzpilot.errors import UserError
 from mzpilot.export.energies import with_energies
-from mzpilot.export.layouts import FORMATS
+from mzpilot.export.layouts import CLOSED_SUFFIXES, FORMATS
 from mzpilot.export.lists import list_bytes
 from mzpilot.export.options import ExportOptions
-from mzpilot.export.rows import Sheet
+from mzpilot.export.rows import Sheet, is_isolation_list
 from mzpilot.export.thermo_xml import method_bytes
 from mzpilot.export.traml import traml_bytes
 from mzpilot.formats.files import write_bytes
-
-# The `fragment` of a row read from an isolation list, which names no product ion.
-PRECURSOR_ONLY = "precursor"
+from mzpilot.formats.workbooks import WORKBOOK_SUFFIXES
 
 
 def _as_instrument(instrument: Instrument | str) -> Instrument:
@@ -29,6 +27,10 @@ def method_suffix(instrument: Instrument | str) -> str:
     return FORMATS[_as_instrument(instrument).name].suffix
 
 
+def is_thermo_xml(instrument: Instrument, path: Path) -> bool:
+    return path.suffix.lower() == ".xml" and instrument.name != "traml"
+
+
 def export_assay(assay: Assay, instrument: Instrument | str, path: Path, **choices: Any) -> list[str]:
     """Replace `path` atomically with the instrument's list or, if it ends in `.xml`, Thermo's method XML.
 
@@ -36,14 +38,16 @@ def export_assay(assay: Assay, instrument: Instrument | str, path: Path, **choic
     know of the file, in sentences.
     """
     instrument, options = _as_instrument(instrument), ExportOptions(**choices)
-    is_xml = instrument.name == "traml" or path.suffix.lower() == ".xml"
-    _check_choices(assay, instrument, options, is_xml)
+    _check_choices(instrument, options, path)
+    _check_assay(assay, instrument)
     if options.unscheduled:
         assay = tuple(replace(transition, rt_min=None, window_min=None) for transition in assay)
     assay, notes = with_energies(assay, instrument, options.energies)
     sheet = Sheet(assay, instrument, options)
-    if is_xml:
-        content = traml_bytes(sheet) if instrument.name == "traml" else method_bytes(sheet)
+    if instrument.name == "traml":
+        content = traml_bytes(sheet)
+    elif is_thermo_xml(instrument, path):
+        content = method_bytes(sheet)
     else:
         content, list_notes = list_bytes(sheet)
         notes += list_notes
@@ -51,14 +55,23 @@ def export_assay(assay: Assay, instrument: Instrument | str, path: Path, **choic
     return notes + _cautions(sheet)
 
 
-def _check_choices(assay: Assay, instrument: Instrument, options: ExportOptions, is_xml: bool) -> None:
-    if is_xml and (options.template or options.triggered):
+def _check_choices(instrument: Instrument, options: ExportOptions, path: Path) -> None:
+    if path.suffix.lower() in (*CLOSED_SUFFIXES, *WORKBOOK_SUFFIXES, ".gz"):
+        raise UserError(
+            f"A {path.suffix} file cannot be written. End the name in {method_suffix(instrument)}, and "
+            "import that file."
+        )
+    is_method = is_thermo_xml(instrument, path)
+    if (is_method or instrument.name == "traml") and (options.template or options.triggered):
         raise UserError("--template and --triggered are for tables, not for XML. Leave them out.")
-    is_thermo_xml = is_xml and instrument.name != "traml"
-    if not is_thermo_xml and (options.inclusion or options.model or options.experiment is not None):
+    if not is_method and (options.inclusion or options.model or options.experiment is not None):
         raise UserError("--inclusion, --model and --experiment are for Thermo's XML. End the name in .xml.")
-    is_isolation_list = assay and all(transition.fragment == PRECURSOR_ONLY for transition in assay)
-    if is_isolation_list and instrument.is_triple_quad and not instrument.is_neutral:
+
+
+def _check_assay(assay: Assay, instrument: Instrument) -> None:
+    if len(split_injections(assay)) > 1 and not instrument.is_neutral:
+        raise UserError("The assay needs several injections. Export each part of `split_injections` apart.")
+    if is_isolation_list(assay) and instrument.is_triple_quad:
         raise UserError(
             f"The list has no product ions, which {instrument.name} needs. Give its peptides to "
             "'mzpilot design --targets', which chooses them."
