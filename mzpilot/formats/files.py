@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import io
 import os
 import time
 import zlib
@@ -12,30 +13,46 @@ from typing import IO, cast
 from mzpilot.errors import UserError
 
 MAX_TEXT_BYTES = 2 * 1024**3
+# What reading from `open_binary` raises for a damaged file.
+READ_ERRORS = (OSError, EOFError, zlib.error)
+_CHUNK_BYTES = 4 * 1024**2
 _REPLACE_PATIENCE_S = 2.0
 
 
 def open_binary(path: Path) -> IO[bytes]:
     """Open a file for reading, unpacking it if its name ends in `.gz`."""
+    # ISA-L's gzip is quicker, but loses the last scans of a truncated file.
     try:
         return cast(IO[bytes], gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb"))
     except OSError as error:
         raise UserError(f"Cannot open {path}: {error.strerror}. Check the name and the folder.") from None
 
 
+def read_bytes(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
+    """The whole of a file, plain or gzipped."""
+    content = io.BytesIO()
+    try:
+        with open_binary(path) as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                content.write(chunk)
+                if content.tell() > max_bytes:
+                    raise UserError(
+                        f"{path} is over the limit of {max_bytes / 1024**2:,.0f} MB for such a file."
+                    )
+    except READ_ERRORS as error:
+        raise UserError(f"Cannot read {path}: {error}. Copy the file again.") from None
+    return content.getvalue()
+
+
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     """The whole of a UTF-8 file, plain or gzipped, without a byte-order mark."""
     try:
-        with open_binary(path) as stream:
-            content = stream.read(max_bytes + 1)
-        if len(content) > max_bytes:
-            raise UserError(f"{path} is over the limit of {max_bytes / 1024**2:,.0f} MB for such a file.")
-        return content.decode("utf-8-sig")
+        return read_bytes(path, max_bytes).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{path}, line {line}, is not UTF-8 text. Save the file as UTF-8.") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"Cannot read {path}: {error}. Copy the file again.") from None
+        raise UserError(
+            f"{path}, line {line}, is not UTF-8 text. Save the file as UTF-8 (in Excel, 'CSV UTF-8')."
+        ) from None
 
 
 @contextlib.contextmanager

@@ -17,6 +17,8 @@ __all__ = ["DamagedFileError", "MzmlRun", "run_name"]
 
 # Reading resumes after broken XML this many times. Each time unpacks a `.gz` from its start.
 _MAX_RESUMPTIONS = 20
+# In small helpings, elements are freed before the garbage collector has to look at them twice.
+_FEED_BYTES = 16 * 1024
 
 
 def run_name(file_name: str) -> str:
@@ -60,7 +62,7 @@ class _Source:
     offset_dict = None
 
     def __init__(self, path: Path, head: bytes, offset: int) -> None:
-        self._head, self._chunks = head, read_chunks(path, offset)
+        self._head, self._chunks = head, read_chunks(path, offset, _FEED_BYTES)
 
     def readline(self) -> bytes:
         return b""  # pymzml looks for the encoding here; the XML parser finds it for itself

@@ -3,7 +3,6 @@
 import contextlib
 import math
 import re
-import zlib
 from array import array
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 
 from mzpilot.errors import UserError
 from mzpilot.formats import mzml_terms as terms
-from mzpilot.formats.files import open_binary
+from mzpilot.formats.files import READ_ERRORS, open_binary
 
 _CHUNK_BYTES = 64 * 1024
 _MAX_HEAD_BYTES = 64 * 1024**2
@@ -36,16 +35,16 @@ class StreamError(Exception):
     """The bytes of a file gave out. The message completes "The file ..."."""
 
 
-def read_chunks(path: Path, start: int = 0) -> Generator[bytes, None, None]:
+def read_chunks(path: Path, start: int = 0, size: int = _CHUNK_BYTES) -> Generator[bytes, None, None]:
     """The unpacked bytes from `start` on, up to the very last that a truncated `.gz` can give."""
     with cast(BufferedIOBase, open_binary(path)) as stream:
         try:
             stream.seek(start)
-            while chunk := stream.read1(_CHUNK_BYTES):
+            while chunk := stream.read1(size):
                 yield chunk
         except EOFError:
             raise StreamError("is cut short") from None
-        except (OSError, zlib.error) as error:
+        except READ_ERRORS as error:
             raise StreamError(f"cannot be read to its end ({error})") from None
 
 

@@ -5,7 +5,6 @@ import io
 import math
 import re
 import warnings
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from pyteomics.auxiliary import PyteomicsError
 from mzpilot.chemistry.masses import PROTON, mass_to_mz
 from mzpilot.domain.scan import Precursor, Scan, ScanHeader
 from mzpilot.errors import UserError
-from mzpilot.formats.files import open_binary
+from mzpilot.formats.files import READ_ERRORS, open_binary
 from mzpilot.formats.mzml_bytes import DamagedFileError
 from mzpilot.formats.peaks import tidy_points
 
@@ -56,7 +55,7 @@ def _read(
                         raise ValueError("a peak lacks its m/z or its intensity")
                     yield Scan(header(entry["params"], count), *points)
                     count += 1
-    except (PyteomicsError, ValueError, IndexError, OverflowError, OSError, EOFError, zlib.error) as error:
+    except (PyteomicsError, ValueError, IndexError, OverflowError, *READ_ERRORS) as error:
         reason = " ".join(str(getattr(error, "message", error)).split())[:200].rstrip(".")
         raise DamagedFileError(
             f"{path}, spectrum {count + 1:,}, cannot be read as {kind}: {reason}. "

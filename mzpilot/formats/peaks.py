@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def tidy_points(x: NDArray, y: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
     """Finite points in ascending order of x, as fresh, writable, contiguous arrays."""
     if len(x) != len(y):
         raise ValueError(f"its arrays differ in length ({len(x)} and {len(y)})")
-    with np.errstate(over="ignore", invalid="ignore"):
-        x, y = x.astype(np.float64), y.astype(np.float32)
+    x, y = x.astype(np.float64), y.astype(np.float32)
     finite = np.isfinite(x) & np.isfinite(y)
     if np.count_nonzero(finite) < len(x):
         x, y = x[finite], y[finite]

@@ -4,6 +4,7 @@ import csv
 import functools
 import io
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 from mzpilot.errors import UserError
 from mzpilot.formats.files import read_text
 from mzpilot.formats.numbers import MISSING, Mark, is_number, parse_number, proven_mark
+from mzpilot.formats.workbooks import WORKBOOK_SUFFIXES, read_sheets
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,7 +32,6 @@ _SEPARATORS = ("\t", ";", ",")
 # These are common inside names, so they count as separators only if that reveals the header.
 _RARE_SEPARATORS = ("|", " ")
 _SAMPLED_ROWS = 60
-_WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
 _SEPARATOR_HINT = re.compile(r'\A"?sep=(.)"?[^\w\r\n]*(?=[\r\n])', re.IGNORECASE)
 _FORMULA_GUARDS = ("'=", "'+", "'-", "'@")
 _BLANKS = " \t\r\n\xa0\u200b\ufeff"
@@ -88,7 +89,7 @@ class Table:
         cells = self.text(column, optional=optional)
         if unit:
             cells = [cell.removesuffix(unit).rstrip(_BLANKS) for cell in cells]
-        values = _plain_numbers(cells) if self.separator != ";" else None
+        values = None if self._has_decimal_commas else _plain_numbers(cells)
         if values is None:
             values = self._local_numbers(column, cells)
         if not allow_missing and np.isnan(values).any():
@@ -134,6 +135,10 @@ class Table:
     def _proven_mark(self) -> Mark | None:
         return proven_mark(itertools.chain.from_iterable(self.rows))
 
+    @property
+    def _has_decimal_commas(self) -> bool:
+        return self.separator != "," and self._proven_mark == ","
+
     def _place(self, column: Name | int) -> int:
         place = column if isinstance(column, int) else self.find(column)
         if place is None:
@@ -151,7 +156,7 @@ class Table:
             mark = self._proven_mark
         elif mark is None:
             # Among decimal commas, 1.234 may be a thousand or a value pasted from elsewhere.
-            mark = None if self.separator == ";" and self._proven_mark == "," else "."
+            mark = None if self._has_decimal_commas else "."
         values = np.full(len(cells), np.nan)
         for row, cell in enumerate(cells):
             if cell.casefold() in MISSING:
@@ -185,25 +190,26 @@ def read_table(
     is_header: Callable[[list[str]], bool] | None = None,
     max_bytes: int = MAX_TABLE_BYTES,
 ) -> Table:
-    """Read a table that has a header, plain or gzipped, with any usual separator and title lines.
+    """Read a table that has a header: a workbook, or text with any usual separator, plain or gzipped.
 
     The header is the first row that has every `required` column, or that `is_header` accepts; with neither,
     the first that is as wide as the table. If `is_header` accepts no row, the table is taken to have no
     header, and its columns have empty names.
     """
-    text, separators = _load(path, max_bytes)
 
     def lacking(cells: list[str]) -> list[Name]:
         keys = set(map(column_key, cells))
         return [name for name in required if keys.isdisjoint(map(column_key, _spellings(name)))]
 
+    accepts = is_header or (lambda cells: not lacking(cells))
+    text, separators = _load(path, max_bytes, accepts)
     samples = {separator: _sample(text, separator) for separator in separators}
     separator = max(samples, key=lambda separator: _regularity(samples[separator]))
     if not samples[separator]:
         raise UserError(f"{path} is empty.")
     if not required and not is_header:
         return _build(path, text, separator, _first_full_row(samples[separator]))
-    found = _find_header(text, samples, is_header or (lambda cells: not lacking(cells)))
+    found = _find_header(text, samples, accepts)
     if found:
         return _build(path, text, *found)
     if is_header:
@@ -215,14 +221,28 @@ def read_table(
 
 def read_rows(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> list[Row]:
     """The rows of a list that may have no header and no regular shape, without empty rows and comments."""
-    text, separators = _load(path, max_bytes)
+    text, separators = _load(path, max_bytes, lambda cells: True)
     separator = max(separators, key=lambda separator: _regularity(_sample(text, separator)))
     return [row for row in _all_rows(path, text, separator) if not row[1][0].startswith("#")]
 
 
-def _load(path: Path, max_bytes: int) -> tuple[str, tuple[str, ...]]:
-    if path.suffix.lower() in _WORKBOOKS:
-        raise UserError(f"{path} is a workbook. Save the sheet as 'CSV UTF-8', and give that file.")
+def _only_sheet(path: Path, max_bytes: int, is_header: Callable[[list[str]], bool]) -> str:
+    """The text of the one sheet that has the header or, failing that, of the only sheet."""
+    sheets = read_sheets(path, max_bytes)
+    fitting = [name for name in sheets if any(is_header(cells) for _, cells in _sample(sheets[name], ","))]
+    names = fitting or list(sheets)
+    if len(names) > 1:
+        what = "could each be the table" if fitting else "all lack the columns that are needed"
+        raise UserError(
+            f"{path}: the sheets {', '.join(map(repr, names))} {what}. "
+            "Hide the others, or save the right one as a file of its own."
+        )
+    return sheets[names[0]] if names else ""
+
+
+def _load(path: Path, max_bytes: int, is_header: Callable[[list[str]], bool]) -> tuple[str, tuple[str, ...]]:
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return _only_sheet(path, max_bytes, is_header), (",",)
     text = read_text(path, max_bytes)
     if "\0" in text:
         raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.")
@@ -326,8 +346,23 @@ def _build(path: Path, text: str, separator: str, header: Row | None) -> Table:
                 f"{separator!r} in it."
             )
         cells += [""] * (width - len(cells))
+    if len(rows) > 2 and _is_total(rows):
+        rows.pop()
     names = tuple(columns or [""] * width)
     return Table(path, names, [cells for _, cells in rows], [line for line, _ in rows], separator, titles)
+
+
+def _is_total(rows: list[Row]) -> bool:
+    """Whether the last row is a spreadsheet's sums. A sample may be named Total, so they must add up."""
+    label, *sums = rows[-1][1]
+    if column_key(label) not in ("total", "totals", "sum", "grandtotal") or not any(sums):
+        return False
+    mark = proven_mark(cell for _, cells in rows for cell in cells) or "."
+    for place, cell in enumerate(sums, 1):
+        total = sum(parse_number(cells[place], mark) or 0 for _, cells in rows[:-1])
+        if cell and not math.isclose(parse_number(cell, mark) or math.nan, total, rel_tol=1e-4):
+            return False
+    return True
 
 
 def _lacks(path: Path, names: Sequence[Name | int], columns: Sequence[str]) -> UserError:
