@@ -110,7 +110,7 @@ def describe_run(scans, minutes, fasta, folder, **settings):
     sample = [ms2[at] for at in np.linspace(0, len(ms2) - 1, 3000).astype(int)]
     write_ms2(sample, folder / "sample.ms2")
     table = comet(folder / "sample.ms2", fasta, [OXIDATION], **tagged(kit.tag_mass), **settings)
-    best = best_matches([(match.scan, match) for match in read_engine_results(table).matches]).values()
+    best = best_matches([(match.scan, match) for match in read_engine_results(table).matches], True).values()
     accepted = [match for match in best if match.q_value <= 0.01 and not match.is_decoy]
     heights = np.array([reporter_heights(sample[match.scan - 1], kit.reporter_mz) for match in accepted])
     logs = np.log2(heights[(heights > 0).all(axis=1)])

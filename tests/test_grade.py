@@ -123,6 +123,15 @@ def test_tides_targets_and_decoys_compete_across_files(truth, tmp_path):
     )
 
 
+def test_a_file_in_which_no_decoy_won_is_still_judged(tmp_path):
+    header = "scan|peptide|score|is_decoy\n"
+    for name, last in (("run1", "false"), ("run10", "true"), ("run2", None)):
+        table(tmp_path / f"{name}.truth.tsv", TRUTH)
+        table(tmp_path / f"{name}.tsv", header + (f"3|GGGGR|5|false\n4|AAAAR|4|{last}\n" if last else ""))
+    grades = grade_files([tmp_path], tmp_path, 0.5).by_condition
+    assert grades.select("run", "accepted").rows() == [("run1", 2), ("run10", 0), ("run2", 0)]
+
+
 def test_de_novo_results_get_recall_but_no_error_rate(truth, tmp_path):
     results = table(tmp_path / "novo.csv", "scan,peptide\n3,+229.163GNGR\n4,+229.163AAAAR\n")
     grades = grade_files([results], truth)
@@ -220,7 +229,7 @@ def test_a_folder_of_conditions_is_graded_by_name(tmp_path, capsys):
     grades = pl.read_csv(tmp_path / "marks.tsv", separator="\t")
     assert grades.select("coverage", "accuracy").rows() == [("10-30", 0.3), ("70-100", 0.9)]
     page = (tmp_path / "marks.html").read_text()
-    assert page.count("data:image/png") == 6 and "right for 60.0%" in page
+    assert page.count("data:image/png") == 7 and "right for 60.0%" in page
 
 
 @pytest.mark.skipif(not shutil.which("comet-ms"), reason="Comet is not installed")

@@ -27,8 +27,8 @@ _VOLTS = ' unitCvRef="UO" unitAccession="UO:0000218" unitName="volt"'
 _ELECTRONVOLTS = ' unitCvRef="UO" unitAccession="UO:0000266" unitName="electronvolt"'
 
 
-def _flag(accession: str, name: str) -> str:
-    return f'<cvParam cvRef="MS" accession="{accession}" name="{name}" value=""/>\n'
+def _flag(accession: str, name: str, unit: str = "") -> str:
+    return f'<cvParam cvRef="MS" accession="{accession}" name="{name}" value=""{unit}/>\n'
 
 
 def _value(accession: str, name: str, value: float | str | None, unit: str = "") -> str:
@@ -74,7 +74,7 @@ def _array(values: NDArray[np.floating], accession: str, name: str, unit: str, u
             else _flag("MS:1000521", "32-bit float")
         )
         + _flag("MS:1000576", "no compression")
-        + _value(accession, name, "", unit)
+        + _flag(accession, name, unit)
         + f"<binary>{text}</binary>\n</binaryDataArray>\n"
     )
 

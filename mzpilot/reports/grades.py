@@ -18,6 +18,7 @@ _HEADINGS = {
     "accuracy": "top match right, %",
     "identified_share": "right and accepted, %",
     "true_error_rate": "wrong among accepted, %",
+    "sequence_error_rate": "wrong sequence, %",
     "residue_recall": "residue recall, %",
     "peptide_recall": "peptide recall, %",
 }
@@ -75,8 +76,13 @@ def _profile(marks: pl.DataFrame, grade: str, series: str, line: float | None = 
 
 
 def _in_percent(table: pl.DataFrame, labels: Sequence[str]) -> pl.DataFrame:
-    shares = [(100 * pl.col(grade)).round(1).alias(heading) for grade, heading in _HEADINGS.items()]
-    return table.select(*labels, "spectra", "accepted", *shares)
+    shares = [
+        pl.Series(heading, ["" if share is None else f"{100 * share:.1f}" for share in table[grade]])
+        for grade, heading in _HEADINGS.items()
+    ]
+    # A range must not break over two lines at its hyphen.
+    names = [pl.col(label).str.replace(r"^(\d+)-(\d+)$", "${1}\u2011${2}") for label in labels]
+    return table.select(*names, "spectra", "accepted", *shares)
 
 
 def _by_factor(marks: pl.DataFrame, factors: Sequence[str]) -> pl.DataFrame:
@@ -101,10 +107,12 @@ def _grid_sections(marks: pl.DataFrame, fdr: float) -> list[Section]:
     if marks["accepted"].any():
         text = (
             f"The dashed line is the nominal {fdr * 100:g}%. A misplaced modification counts as wrong, "
-            "which decoys do not measure. Where nothing was accepted, a bar says none."
+            "which decoys do not measure; the second plot counts only wrong sequences. Where nothing was "
+            "accepted, a bar says none."
         )
         figures = [
             _profile(marks, "true_error_rate", "sound", fdr),
+            _profile(marks, "sequence_error_rate", "sound", fdr),
             _profile(marks, "identified_share", "sound"),
         ]
         sections.append(Section("True error rate among accepted matches", [text], figures))

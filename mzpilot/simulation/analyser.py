@@ -182,7 +182,7 @@ class Instrument:
     def _detect(self, stage: Stage, peaks: Peaks, seconds: float) -> tuple[Floats, Floats]:
         rng, band = self.rng, stage.noise_charges
         counted = rng.poisson(peaks.flux * seconds / peaks.charge) * peaks.charge
-        seen = counted > 0
+        seen = np.flatnonzero(counted > 0)
         spikes = rng.poisson(_NOISE_PEAKS)
         mz = np.concatenate([peaks.mz[seen], rng.uniform(stage.low_mz, stage.high_mz, spikes)])
         charges = np.concatenate([counted[seen], band * (_DETECTION_SN + rng.exponential(0.3, spikes))])
@@ -208,7 +208,7 @@ def merge_unresolved(mz: Floats, charges: Floats, resolution: float | None) -> t
     """Sort peaks, and make one centroid of those under one and a half peak widths apart."""
     if not len(mz):
         return mz, charges
-    order = np.argsort(mz, kind="stable")
+    order = np.argsort(mz)
     mz, charges = mz[order], charges[order]
     upper = mz[1:]
     apart_mz = 1.5 * upper * np.sqrt(upper / 200) / resolution if resolution else _TRAP_PEAK_WIDTH_MZ

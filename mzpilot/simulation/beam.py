@@ -94,11 +94,12 @@ class Beam:
                 self.peptide(ion), int(ions.charge[ion]), tag_mass, resonant
             )
         )
+        self._isotope_mz = ions.mz[:, None] + ISOTOPES * CARBON_13 / ions.charge[:, None]
         self._widest_min = float(ions.sigma_min.max(initial=0))
         self._filled = np.array([[condition != EMPTY for condition in spec.channel_conditions]], float)
         self.survey(0.0, None, 1.0)
 
-    def _flux(self, ions: NDArray[np.int64], column_min: float) -> Floats:
+    def _flux(self, ions: NDArray[np.int64] | slice, column_min: float) -> Floats:
         table = self.ions
         flux = table.flux[ions] * molecules.elution(
             (column_min - table.apex_min[ions]) / table.sigma_min[ions]
@@ -112,12 +113,8 @@ class Beam:
         table, self._faims_cv = self.ions, faims_cv
         before, after = molecules.PEAK_SPAN_SIGMAS
         edges = column_min - after * self._widest_min, column_min - before * self._widest_min
-        self.eluting = np.arange(*np.searchsorted(table.apex_min, edges))
+        self.eluting = slice(*np.searchsorted(table.apex_min, edges).tolist())
         self.eluting_flux = spray * self._flux(self.eluting, column_min)
-        charge = table.charge[self.eluting, None]
-        mz = (table.mz[self.eluting, None] + ISOTOPES * CARBON_13 / charge).ravel()
-        self._by_mz = np.argsort(mz, kind="stable")
-        self._sorted_mz = mz[self._by_mz]
 
         mixed = pooled(self._spec, self._filled, np.array([column_min]))[0]
         self.background_shares = mixed / max(mixed.sum(), 1e-12)
@@ -126,17 +123,21 @@ class Beam:
         self._background_flux *= crowding * (1 if faims_cv is None else _FAIMS_BACKGROUND)
 
         flux = (self.eluting_flux[:, None] * table.isotope_shares[self.eluting]).ravel()
-        peptides = Peaks(mz, flux, charge.repeat(len(ISOTOPES)).astype(float))
+        charge = table.charge[self.eluting].astype(float).repeat(len(ISOTOPES))
+        peptides = Peaks(self._isotope_mz[self.eluting].ravel(), flux, charge)
         ambient = _AMBIENT._replace(flux=_AMBIENT.flux * spray * (1 if faims_cv is None else 0.02))
         return Peaks.join([peptides, ambient])
 
     def isolate(self, centre_mz: float, width_mz: float, column_min: float, spray: float) -> Isolated:
-        first, last = np.searchsorted(self._sorted_mz, (centre_mz - width_mz / 2, centre_mz + width_mz / 2))
-        row, isotope = np.divmod(self._by_mz[first:last], len(ISOTOPES))
-        ions, member = np.unique(self.eluting[row], return_inverse=True)
-        passed = self.ions.isotope_shares[ions[member], isotope]
-        share = np.bincount(member, passed, len(ions))
-        heavy_atoms = np.bincount(member, passed * isotope, len(ions)) / share
+        low_mz, high_mz = centre_mz - width_mz / 2, centre_mz + width_mz / 2
+        mz = self.ions.mz[self.eluting]
+        near = self.eluting.start + np.flatnonzero((mz < high_mz) & (mz > low_mz - len(ISOTOPES)))
+        passes = (self._isotope_mz[near] >= low_mz) & (self._isotope_mz[near] < high_mz)
+        passed = self.ions.isotope_shares[near] * passes
+        share = passed.sum(axis=1)
+        rows = np.flatnonzero(share)
+        ions, share = near[rows], share[rows]
+        heavy_atoms = passed[rows] @ ISOTOPES / share
         flux = spray * share * self._flux(ions, column_min)
         order = np.argsort(-flux, kind="stable")
         background = spray * width_mz * self._background_flux * np.exp(-(((centre_mz - 650) / 450) ** 2))

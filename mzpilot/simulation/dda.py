@@ -79,6 +79,7 @@ class DataDependentRun:
         self._beam = Beam(spec, ions)
         self._ms2, self._ms3 = fragment_stages(spec)
         self._excluded: dict[float | None, list[tuple[float, float]]] = {volts: [] for volts in spec.voltages}
+        self._tallest_share = ions.isotope_shares.max(axis=1, initial=0)
         has_lysine = np.array(["K" in sequence for sequence in ions.sequence], bool)
         has_tag = (ions.form != UNTAGGED) & ((ions.form != FREE_N_TERMINUS) | has_lysine)
         # Highly charged and heavy precursors give up their reporters less readily.
@@ -100,7 +101,7 @@ class DataDependentRun:
     def _choose(self, survey: Scan) -> list[int]:
         """The tallest multiply charged precursors that have not been fragmented lately."""
         table, eluting, now_min = self._ions, self._beam.eluting, self._instrument.rt_min
-        height = self._beam.eluting_flux * table.isotope_shares[eluting].max(axis=1)
+        height = self._beam.eluting_flux * self._tallest_share[eluting]
         height *= self._instrument.rng.lognormal(0, 0.1, len(height))
         noise = 0.0 if survey.noise is None else float(survey.noise[0])
         mz = table.mz[eluting]
@@ -109,14 +110,16 @@ class DataDependentRun:
 
         excluded = self._excluded[survey.header.faims_cv]
         excluded[:] = [entry for entry in excluded if entry[1] > now_min]
-        barred = np.sort([entry[0] for entry in excluded])
+        barred = np.sort([entry[0] for entry in excluded] + [np.inf])
+        rows = np.flatnonzero(fit)
         margin = mz * _EXCLUSION_PPM * 1e-6
-        fit &= np.searchsorted(barred, mz - margin) == np.searchsorted(barred, mz + margin)
+        rows = rows[barred[np.searchsorted(barred, (mz - margin)[rows])] >= (mz + margin)[rows]]
 
         chosen: dict[int, float] = {}
-        for row in np.flatnonzero(fit)[np.argsort(-height[fit], kind="stable")]:
-            if all(abs(mz[row] - other) > margin[row] for other in chosen.values()):
-                chosen[int(eluting[row])] = float(mz[row])
+        for row in rows[np.argsort(-height[rows])]:
+            row_mz, row_margin = float(mz[row]), float(margin[row])
+            if all(abs(row_mz - other) > row_margin for other in chosen.values()):
+                chosen[eluting.start + int(row)] = row_mz
                 if len(chosen) == self._spec.top_n:
                     break
         excluded += [(chosen_mz, now_min + self._spec.exclusion_s / 60) for chosen_mz in chosen.values()]

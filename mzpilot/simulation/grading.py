@@ -54,15 +54,15 @@ def completed(peptide: Peptide, fixed: Sequence[ModificationRule]) -> Peptide:
     return peptide.shifted((at, mass) for at, mass in implied if written.get(at, 0) < mass - 1)
 
 
-def best_matches(matches: Sequence[tuple[int, Match]]) -> dict[int, Match]:
-    """The top match of each spectrum. Where the engine gave decoys but no q-values, these are worked out."""
+def best_matches(matches: Sequence[tuple[int, Match]], had_decoys: bool) -> dict[int, Match]:
+    """The top match of each spectrum. If the search had decoys but no q-values, these are worked out."""
     best: dict[int, Match] = {}
     for spectrum, match in matches:
         held = best.setdefault(spectrum, match)
         if match.score is not None and (held.score is None or match.score > held.score):
             best[spectrum] = match
     scored = {spectrum: match for spectrum, match in best.items() if match.score is not None}
-    if any(match.is_decoy for _, match in matches) and all(match.q_value is None for match in best.values()):
+    if had_decoys and scored and all(match.q_value is None for match in best.values()):
         scores = np.array([match.score for match in scored.values()], float)
         found = q_values(scores, np.array([match.is_decoy for match in scored.values()], bool))
         for (spectrum, match), q_value in zip(scored.items(), found.tolist(), strict=True):
@@ -83,14 +83,14 @@ _MARKS = {
 }
 
 
-def mark(answers: Sequence[Answer], best: dict[int, Match], fdr: float) -> pl.DataFrame:
-    """Marks for each answer, by whose position `best` is keyed. Without q-values, `accepted` is null."""
-    has_q = any(match.q_value is not None for match in best.values())
+def mark(answers: Sequence[Answer], best: dict[int, Match], fdr: float | None) -> pl.DataFrame:
+    """Marks for each answer, by whose position `best` is keyed. Without an FDR, `accepted` is null."""
     rows = []
     for spectrum, answer in enumerate(answers):
         match, length = best.get(spectrum), len(answer.peptide.sequence)
         if match is None or match.is_decoy:
-            rows.append((answer.in_fasta, False, False, False, False, False if has_q else None, length, 0, 0))
+            accepted = None if fdr is None else False
+            rows.append((answer.in_fasta, False, False, False, False, accepted, length, 0, 0))
             continue
         called = match.peptide
         correct = same_peptide(called, answer.peptide)
@@ -101,7 +101,7 @@ def mark(answers: Sequence[Answer], best: dict[int, Match], fdr: float) -> pl.Da
                 correct,
                 same_sequence(called, answer.peptide),
                 not correct and any(same_peptide(called, other) for other in answer.co_isolated),
-                (match.q_value is not None and match.q_value <= fdr) if has_q else None,
+                None if fdr is None else match.q_value is not None and match.q_value <= fdr,
                 length,
                 len(called.sequence),
                 length if correct else matching_residues(called, answer.peptide),

@@ -54,7 +54,9 @@ class Grades:
             f"right for {total['accuracy']:.1%} ({total['sequence_accuracy']:.1%} by sequence alone)."
         ]
         if total["accepted"] is None:
-            lines.append("The results have neither q-values nor decoys, so the error rate was not checked.")
+            lines.append(
+                "The results have neither q-values nor matches to decoys, so the error rate was not checked."
+            )
         elif not total["accepted"]:
             lines.append(f"No match is accepted at a nominal FDR of {self.fdr * 100:g}%.")
         else:
@@ -190,11 +192,16 @@ def grade_files(
             by_run.setdefault(_run_of(source, table.path, names), []).append((table, matches))
     if not by_run:
         raise UserError("No results were named. Give an engine's result files, or their folder.")
+    tables = [table for parts in by_run.values() for table, _ in parts]
+    # Where spectra are clean no decoy may win, so any file shows for all that the search had them.
+    had_decoys = any(match.is_decoy for table in tables for match in table.matches)
+    is_judged = had_decoys or any(match.q_value is not None for table in tables for match in table.matches)
     marks = []
     for name in filter(by_run.__contains__, names):
-        marks.append(_mark_run(name, _Truth(truth_files[name]), by_run[name], fdr))
+        marks.append(
+            _mark_run(name, _Truth(truth_files[name]), by_run[name], fdr if is_judged else None, had_decoys)
+        )
         on_progress(len(marks), len(by_run))
-    tables = [table for parts in by_run.values() for table, _ in parts]
     return Grades(
         pl.concat(marks, how="diagonal"),
         sorted({table.layout for table in tables}),
@@ -228,7 +235,11 @@ def _check_one_search(name: str, parts: list[tuple[EngineResults, list[Match]]])
 
 
 def _mark_run(
-    name: str, truth: _Truth, parts: list[tuple[EngineResults, list[Match]]], fdr: float
+    name: str,
+    truth: _Truth,
+    parts: list[tuple[EngineResults, list[Match]]],
+    fdr: float | None,
+    had_decoys: bool,
 ) -> pl.DataFrame:
     _check_one_search(name, parts)
     placed = [
@@ -242,7 +253,9 @@ def _mark_run(
         for match in matches
     ]
     labels = truth.table.select("native_id", *(factor for factor in FACTORS if factor in truth.table.columns))
-    return labels.with_columns(run=pl.lit(name)).hstack(mark(truth.answers, best_matches(placed), fdr))
+    return labels.with_columns(run=pl.lit(name)).hstack(
+        mark(truth.answers, best_matches(placed, had_decoys), fdr)
+    )
 
 
 def write_grades(grades: Grades, out: Path) -> tuple[Path, Path]:
