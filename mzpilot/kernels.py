@@ -8,13 +8,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import platformdirs
-
 Function = TypeVar("Function", bound=Callable[..., Any])
+# Called once, when the first kernel turns out not to be in the cache.
+on_first_compile: list[Callable[[], None]] = []
 
 
 def cache_folder() -> Path:
     """Where compiled kernels and search indexes live: `MZPILOT_CACHE`, or the user's cache folder."""
+    import platformdirs
+
     return Path(os.environ.get("MZPILOT_CACHE") or platformdirs.user_cache_dir("mzpilot", appauthor=False))
 
 
@@ -53,8 +55,11 @@ def kernel(signature: str) -> Callable[[Function], Function]:
         previous = config.CACHE_DIR
         config.CACHE_DIR = str(kernel_cache(Path(inspect.getfile(function)).parent))
         try:
-            return cast(Function, numba.njit(parsed, cache=True, nogil=True, error_model="numpy")(function))
+            compiled = numba.njit(parsed, cache=True, nogil=True, error_model="numpy")(function)
         finally:
             config.CACHE_DIR = previous
+        while compiled.stats.cache_misses and on_first_compile:
+            on_first_compile.pop()()
+        return cast(Function, compiled)
 
     return compile_function

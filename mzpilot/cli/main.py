@@ -1,15 +1,17 @@
 """The `mzpilot` command."""
 
 import importlib
+import io
 import os
 import pkgutil
+import sys
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from mzpilot import __version__
+from mzpilot import __version__, kernels
 from mzpilot.cli import commands
-from mzpilot.cli.terminal import complain
+from mzpilot.cli.terminal import complain, note
 from mzpilot.errors import UserError
 
 app = App(
@@ -28,6 +30,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # The PC is shared with acquisition, so libraries do not get a thread for every core.
     for variable in ("OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
         os.environ.setdefault(variable, "1")
+    kernels.on_first_compile[:] = [
+        lambda: note("Compiling for this PC. This happens once, and takes seconds.")
+    ]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a Windows pipe cannot carry every letter of a name
     try:
         app(arguments, exit_on_error=False)
     except CycloptsError:

@@ -34,10 +34,10 @@ class SearchFlags:
     config: Path | None = None
     """The settings file; by default mzpilot.toml, if this folder has one."""
 
-    def settings(self) -> "Settings":
+    def settings(self, **more: object) -> "Settings":
         from mzpilot.formats.settings_file import load_settings
 
-        overrides = asdict(self)
+        overrides = asdict(self) | more
         del overrides["config"]
         return load_settings(settings_path(self.config), overrides)
 
@@ -58,7 +58,7 @@ class DaemonFlags(SearchFlags):
     instrument: str | None = None
     """Whose list to write, such as altis (the default) or exploris."""
     listen: str | None = None
-    """The daemon's address, on this PC."""
+    """The daemon's address. Beyond this PC, `serve` needs --keys."""
 
 
 def settings_path(config: Path | None = None, *, announce: bool = True) -> Path | None:

@@ -83,6 +83,11 @@ def lower_priority(*, lowest: bool = False) -> None:
         priority = psutil.IDLE_PRIORITY_CLASS if lowest else psutil.BELOW_NORMAL_PRIORITY_CLASS
     else:
         priority = 15 if lowest else 5
-    with contextlib.suppress(psutil.Error):  # it is lower already
-        if sys.platform == "win32" or psutil.Process().nice() < priority:
-            psutil.Process().nice(priority)
+    # Linux gives each thread a priority of its own.
+    numbers = (
+        [thread.id for thread in psutil.Process().threads()] if sys.platform == "linux" else [os.getpid()]
+    )
+    for number in numbers:
+        with contextlib.suppress(psutil.Error):
+            if sys.platform == "win32" or psutil.Process(number).nice() < priority:
+                psutil.Process(number).nice(priority)

@@ -55,9 +55,9 @@ def _heading(status: Status, run: RunStatus | None, width: int) -> Table:
 def _verdict(status: Status, width: int, max_lines: int) -> tuple[Panel, int]:
     """The panel and its height. Alerts wrap while there is room; past that, their number is given."""
     verdict, reason = status.verdict()
-    entries = [(alert.severity, alert.summary()) for alert in status.all_alerts()]
+    entries: list[tuple[str, str]] = [(alert.severity, alert.summary()) for alert in status.all_alerts()]
     if verdict in ("ok", "unchecked"):
-        entries.insert(0, (verdict, reason))  # type: ignore[arg-type]
+        entries.insert(0, (verdict, reason))
     lines: list[Text] = []
     shown = 0
     for severity, message in entries[:max_lines]:

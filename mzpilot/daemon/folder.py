@@ -7,6 +7,7 @@ from pathlib import Path
 
 import filelock
 
+from mzpilot.daemon.journal import LOG_NAME, OLD_LOGS
 from mzpilot.daemon.store import STORE_NAME, Progress, RunStore
 from mzpilot.domain.text import folder_name
 from mzpilot.errors import UserError
@@ -14,7 +15,18 @@ from mzpilot.formats.files import read_text, write_bytes
 
 EXPERIMENT_FORMAT = 1
 _EXPERIMENT_FILE = "experiment.json"
-_OWN_NAMES = {"methods", "assay.tsv", "proteins.tsv", "cohort.tsv", "mzpilot.log", _EXPERIMENT_FILE}
+_OWN_NAMES = {"methods", "assay.tsv", "proteins.tsv", "cohort.tsv", _EXPERIMENT_FILE}
+_OWN_NAMES |= {LOG_NAME, *(f"{LOG_NAME}.{number + 1}" for number in range(OLD_LOGS))}
+
+
+def _is_stub(folder: Path) -> bool:
+    """Whether this is all that a daemon left which was killed before a run's first commit."""
+    if not folder.is_dir() or not all(entry.name.startswith(STORE_NAME) for entry in folder.iterdir()):
+        return False
+    if not (folder / STORE_NAME).exists():
+        return True
+    with RunStore(folder) as store:
+        return not store.format
 
 
 class ExperimentFolder:
@@ -22,6 +34,7 @@ class ExperimentFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._given: set[str] = set()
         try:
             path.mkdir(parents=True, exist_ok=True)
             self._lock = filelock.FileLock(path / ".lock")
@@ -54,11 +67,14 @@ class ExperimentFolder:
         path = self.path / _EXPERIMENT_FILE
         if has_runs and path.exists():
             try:
-                earlier = json.loads(read_text(path))["analysis"]
+                stored = json.loads(read_text(path))
+                is_newer, earlier = stored["format"] > EXPERIMENT_FORMAT, dict(stored["analysis"])
             except (ValueError, LookupError, TypeError):
                 raise UserError(
                     f"{path} is damaged. Delete it, and start again with the settings used before."
                 ) from None
+            if is_newer:
+                raise UserError(f"{path} was written by a newer mzpilot. Upgrade, or choose another --out.")
             if changed := [key for key, value in earlier.items() if fingerprint.get(key) != value]:
                 raise UserError(
                     f"{self.path} holds runs analysed with another setting of {', '.join(changed)}. "
@@ -70,9 +86,14 @@ class ExperimentFolder:
 
     def new_run(self, name: str) -> Path:
         """A new folder for a run. A name that is taken gets a number, so nothing is overwritten."""
-        taken = _OWN_NAMES | {entry.name.lower() for entry in self.path.iterdir()}
+        taken = (
+            _OWN_NAMES
+            | self._given
+            | {entry.name.lower() for entry in self.path.iterdir() if not _is_stub(entry)}
+        )
         safe = folder_name(name)
         candidates = itertools.chain([safe], (f"{safe}-{number}" for number in itertools.count(2)))
         folder = self.path / next(candidate for candidate in candidates if candidate.lower() not in taken)
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
+        self._given.add(folder.name.lower())
         return folder

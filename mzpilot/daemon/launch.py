@@ -9,38 +9,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import zmq
-
+from mzpilot import __version__
 from mzpilot.daemon.children import Child, lower_priority
 from mzpilot.daemon.feeder import Feed
+from mzpilot.daemon.health import Surroundings
+from mzpilot.daemon.journal import Journal
+from mzpilot.daemon.listener import Listener
 from mzpilot.daemon.status import Status
 from mzpilot.daemon.supervisor import Setup, Supervisor
 from mzpilot.domain.settings import Settings
-from mzpilot.errors import UserError
-from mzpilot.streaming.address import listening_endpoint
 from mzpilot.streaming.playback import Delivery
-from mzpilot.streaming.protocol import MAX_FRAME_BYTES
-from mzpilot.streaming.sockets import bound_address
 
 if TYPE_CHECKING:
     from mzpilot.daemon.server import Server
 
 Log = Callable[[str], None]
-
-
-@contextlib.contextmanager
-def _listening(address: str) -> Iterator[zmq.Socket]:
-    socket: zmq.Socket = zmq.Context.instance().socket(zmq.ROUTER)
-    socket.linger, socket.maxmsgsize = 500, MAX_FRAME_BYTES
-    with socket:
-        try:
-            socket.bind(listening_endpoint(address, False))
-        except zmq.ZMQError as error:
-            raise UserError(
-                f"Cannot listen on {address}: {error.strerror}. "
-                "If a daemon is there, end it with 'mzpilot stop'; or choose another port with --listen."
-            ) from None
-        yield socket
 
 
 @contextlib.contextmanager
@@ -65,23 +48,30 @@ def _stopping_on_interrupt(server: "Server", log: Log) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _server(socket: zmq.Socket, settings: Settings, out: Path, log: Log) -> Iterator["Server"]:
+def _server(listener: Listener, settings: Settings, out: Path, log: Log) -> Iterator["Server"]:
     # Imports stand between the steps, so that bad input is refused before the slow ones, and the worker
     # loads its libraries while this process loads its own.
     from mzpilot.workflows.inputs import Inputs
 
     inputs = Inputs.load(settings)
-    with contextlib.closing(Supervisor(Setup(settings, str(out)))) as supervisor:
+    fingerprint, surroundings = inputs.analysis_fingerprint(), Surroundings(out, inputs.files())
+    with contextlib.closing(Supervisor(Setup(settings, str(out), fingerprint))) as supervisor:
         from mzpilot.daemon.folder import ExperimentFolder
         from mzpilot.daemon.server import Server
         from mzpilot.search.engine import SearchEngine
         from mzpilot.workflows.analyser import RunAnalyser
 
-        with contextlib.closing(ExperimentFolder(out)) as folder:
-            folder.claim(inputs.analysis_fingerprint(), has_runs=bool(folder.runs()))
+        with (
+            contextlib.closing(ExperimentFolder(out)) as folder,
+            contextlib.closing(Journal(out, log)) as journal,
+        ):
+            folder.claim(fingerprint, has_runs=bool(folder.runs()))
             engine = SearchEngine(inputs.proteome, settings.search) if inputs.proteome else None
             supervisor.start()
-            server = Server(socket, folder, supervisor, lambda: RunAnalyser(settings, engine), log)
+            server = Server(
+                listener, folder, supervisor, lambda: RunAnalyser(settings, engine), surroundings, journal
+            )
+            journal.write(f"mzpilot {__version__} started on {listener.address}.")
             lower_priority()
             gc.freeze()  # a full collection over the libraries' objects would stall scans for 50 ms
             with _stopping_on_interrupt(server, log):
@@ -90,8 +80,12 @@ def _server(socket: zmq.Socket, settings: Settings, out: Path, log: Log) -> Iter
 
 def serve(settings: Settings, out: Path, address: str, log: Log) -> Status:
     """Take run after run until stopped. Returns the last status."""
-    with _listening(address) as socket, _server(socket, settings, out, log) as server:
-        log(f"Listening on {bound_address(socket)}, writing to {out}. End with Ctrl-C or 'mzpilot stop'.")
+    keys = Path(settings.daemon.keys) if settings.daemon.keys else None
+    with (
+        contextlib.closing(Listener(address, keys)) as listener,
+        _server(listener, settings, out, log) as server,
+    ):
+        log(f"Listening on {listener.address}, writing to {out}. End with Ctrl-C or 'mzpilot stop'.")
         return server.serve()
 
 
@@ -105,11 +99,11 @@ def serve_feed(settings: Settings, out: Path, address: str, feed: Feed, dashboar
     """Serve until the feed has been sent and analysed. Sender and dashboard are processes of their own."""
     deliveries: list[Delivery] = []
     with contextlib.ExitStack() as stack:
-        socket = stack.enter_context(_listening(address))
-        feed.address = bound_address(socket)
+        listener = stack.enter_context(contextlib.closing(Listener(address)))
+        feed.address = listener.address
         feeder = stack.enter_context(contextlib.closing(Child("feeder", Delivery)))
         feeder.send(feed)
-        server = stack.enter_context(_server(socket, settings, out, (lambda _: None) if dashboard else log))
+        server = stack.enter_context(_server(listener, settings, out, (lambda _: None) if dashboard else log))
         if dashboard:
             stack.enter_context(contextlib.closing(Child("watch"))).send(feed.address)
 

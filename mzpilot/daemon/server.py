@@ -8,27 +8,30 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
-import numpy as np
 import zmq
 
 from mzpilot import __version__
 from mzpilot.daemon.committer import Committer
 from mzpilot.daemon.folder import ExperimentFolder
+from mzpilot.daemon.health import Surroundings, run_alerts
 from mzpilot.daemon.incoming import IncomingRun
+from mzpilot.daemon.journal import Journal
+from mzpilot.daemon.listener import Listener, is_allowed
 from mzpilot.daemon.status import RunState, RunStatus, Status
 from mzpilot.daemon.store import Progress, RunStore
 from mzpilot.daemon.supervisor import Supervisor
 from mzpilot.domain.findings import Alert
+from mzpilot.domain.text import folder_name
 from mzpilot.streaming import protocol
-from mzpilot.streaming.sockets import bound_address, try_receive, try_send
+from mzpilot.streaming.sockets import try_receive
 from mzpilot.workflows.analyser import RunAnalyser
 from mzpilot.workflows.records import RunInfo
 
 MAX_OPEN_RUNS = 16
-SILENT_AFTER_S = 15.0
 INTERRUPTED_AFTER_S = 600.0
 _MAX_UNCOMMITTED_BYTES = 256 * 1024**2
-_TICK_S = 0.1
+_TICK_S, _REVIEW_S = 0.05, 1.0
+_IDLE_TICK_S = 0.5
 _BURST_MESSAGES = 32
 _CLIENT_MEMORY_S = 5.0
 _SHOWN_RUNS = 20
@@ -43,26 +46,24 @@ class _KnownRun:
 class Server:
     def __init__(
         self,
-        socket: zmq.Socket,
+        listener: Listener,
         folder: ExperimentFolder,
         supervisor: Supervisor,
         new_analyser: Callable[[], RunAnalyser],
-        log: Callable[[str], None],
+        surroundings: Surroundings,
+        journal: Journal,
     ) -> None:
-        self._socket, self._folder, self._supervisor, self._new_analyser, self._log = (
-            socket,
-            folder,
-            supervisor,
-            new_analyser,
-            log,
-        )
+        self._listener, self._reply = listener, listener.reply
+        self._folder, self._supervisor, self._new_analyser = folder, supervisor, new_analyser
+        self._surroundings, self._journal = surroundings, journal
+        self._surrounding_alerts: list[Alert] = []
         self._known = {progress.stream: _KnownRun(path, progress) for path, progress in folder.runs()}
         self._incoming: dict[str, IncomingRun] = {}
         self._releasing: set[Path] = set()
         self._unannounced: set[Path] = set()  # the worker cannot read these before their first commit
         self._clients: dict[bytes, float] = {}
         self._uncommitted_bytes = self._scans = self._malformed = 0
-        self._next_tick_s = 0.0
+        self._next_tick_s = self._next_review_s = 0.0
         self._state: Literal["listening", "stopping", "stopped"] = "listening"
         self._committer = Committer()
         for run in self._known.values():
@@ -74,24 +75,12 @@ class Server:
 
     def serve(self, on_tick: Callable[[], None] = lambda: None) -> Status:
         poller = zmq.Poller()
-        poller.register(self._socket, zmq.POLLIN)
+        poller.register(self._listener.socket, zmq.POLLIN)
         poller.register(self._committer.wakeup, zmq.POLLIN)
         try:
             while not self._has_stopped():
                 if not self._receive_burst():
-                    due_s = min(
-                        [
-                            self._next_tick_s,
-                            *(
-                                run.commit_due_s
-                                for run in self._incoming.values()
-                                if run.commit_due_s is not None
-                            ),
-                        ]
-                    )
-                    poller.poll(max(int((due_s - time.monotonic()) * 1000) + 1, 0))
-                    while try_receive(self._committer.wakeup):
-                        pass
+                    self._wait(poller)
                 now_s = time.monotonic()
                 self._commit_due(now_s)
                 self._acknowledge()
@@ -101,30 +90,41 @@ class Server:
         finally:
             self._committer.close()
         self._state = "stopped"
+        self._journal.follow(self.status().all_alerts())
+        self._journal.write("Stopped.")
         for client in self._clients:
             self._send_status(client)
         return self.status()
+
+    @property
+    def _is_busy(self) -> bool:
+        return bool(self._incoming or self._releasing or self._supervisor.unfinished)
 
     def _has_stopped(self) -> bool:
         is_storing = (self._incoming or self._releasing) and not self._committer.problem
         return self._state == "stopping" and not is_storing and not self._supervisor.unfinished
 
-    def _reply(self, peer: bytes, message: protocol.Message, *more: bytes) -> None:
-        try_send(
-            self._socket, [peer, protocol.encode(message), *more]
-        )  # a peer that is not reading misses it
+    def _wait(self, poller: zmq.Poller) -> None:
+        commits_s = (run.commit_due_s for run in self._incoming.values() if run.commit_due_s is not None)
+        due_s = min([self._next_tick_s, *commits_s])
+        for socket, _ in poller.poll(max(int((due_s - time.monotonic()) * 1000) + 1, 0)):
+            while socket is self._committer.wakeup and try_receive(socket):
+                pass
 
     def _receive_burst(self) -> bool:
         """Whether more messages may be waiting."""
         for _ in range(_BURST_MESSAGES):
-            received = try_receive(self._socket)
+            received = self._listener.receive()
             if not received:
                 return False
-            peer, frames = received[0], received[1:]
+            peer, role, frames = received
             try:
                 message, item = protocol.decode_request(frames)
             except protocol.WireError as error:
-                self._refuse(peer, error)
+                self._refuse(peer, error, may_send=role != "watcher")
+                continue
+            if role != "operator" and not is_allowed(role, message):
+                self._reply(peer, protocol.Refusal(f"A {role}'s key does not allow that. Use another key."))
                 continue
             if isinstance(message, protocol.Numbered):
                 if run := self._run_expecting(peer, message.stream, message.seq):
@@ -141,8 +141,8 @@ class Server:
                 self._send_status(peer)
         return True
 
-    def _refuse(self, peer: bytes, error: protocol.WireError) -> None:
-        if error.stream is None or error.seq is None:
+    def _refuse(self, peer: bytes, error: protocol.WireError, may_send: bool) -> None:
+        if error.stream is None or error.seq is None or not may_send:
             self._malformed += 1
             self._reply(peer, protocol.Refusal(f"Unusable message: {error}."))
         elif run := self._run_expecting(peer, error.stream, error.seq):
@@ -190,17 +190,15 @@ class Server:
 
     def _begin(self, start: protocol.RunStart) -> IncomingRun:
         folder = self._folder.new_run(start.name)
-        self._log(f"Receiving {folder.name}.")
+        self._journal.announce(f"Receiving {folder.name}.")
         self._unannounced.add(folder)
-        return IncomingRun(
-            folder,
-            Progress(start.stream, RunInfo(folder.name, start.simulated), time.time()),
-            self._new_analyser(),
-        )
+        progress = Progress(start.stream, RunInfo(folder.name, start.simulated), time.time())
+        progress.taken_name = None if folder.name == folder_name(start.name) else folder_name(start.name)
+        return IncomingRun(folder, progress, self._new_analyser())
 
     def _resume(self, known: _KnownRun) -> IncomingRun:
         """Scoring the stored scans again restores all that had been learned."""
-        self._log(f"Resuming {known.folder.name} after {known.progress.scans:,} scans.")
+        self._journal.announce(f"Resuming {known.folder.name} after {known.progress.scans:,} scans.")
         with RunStore(known.folder) as store:
             run = IncomingRun(known.folder, store.progress(), self._new_analyser())
             store.forget_live()
@@ -243,17 +241,21 @@ class Server:
                 self._supervisor.give("watch", folder.name)
 
     def _tick(self, now_s: float) -> None:
-        self._next_tick_s = now_s + _TICK_S
+        self._next_tick_s = now_s + (_TICK_S if self._is_busy else _IDLE_TICK_S)
         waiting = set(self._supervisor.unfinished)
         self._supervisor.collect()
         for name in waiting - self._supervisor.unfinished.keys():
             if findings := self._supervisor.findings.get(name):
-                self._log(f"{name}: {findings.scans:,} scans, verdict {findings.verdict}.")
+                self._journal.announce(f"{name}: {findings.scans:,} scans, verdict {findings.verdict}.")
         for run in self._incoming.values():
             run.sample_rates(now_s)
         self._clients = {
             client: seen_s for client, seen_s in self._clients.items() if seen_s > now_s - _CLIENT_MEMORY_S
         }
+        if now_s >= self._next_review_s:
+            self._next_review_s = now_s + _REVIEW_S
+            self._surrounding_alerts = list(self._surroundings.alerts())
+            self._journal.follow(self.status().all_alerts())
 
     def _send_status(self, client: bytes) -> None:
         self._reply(client, protocol.StatusReply(), msgspec.json.encode(self.status()))
@@ -265,63 +267,28 @@ class Server:
         ]
         runs = [self._run_status(stream) for stream in shown]
         alerts = self._supervisor.alerts()
-        if self._committer.problem:
-            alerts.append(
-                Alert(
-                    "fault", "cannot-store", self._committer.problem, "Free some disk space; the scans wait."
-                )
-            )
-        for run in runs:
-            if run.state == "silent":
-                alerts.append(
-                    Alert(
-                        "fault",
-                        "silent-sender",
-                        f"The sender of {run.name} has gone silent.",
-                        "Check that it is running.",
-                    )
-                )
+        if problem := self._committer.problem:
+            alerts.append(Alert("fault", "cannot-store", problem, "Free some disk space; the scans wait."))
+        alerts += [*self._surrounding_alerts, *run_alerts(runs)]
         if self._malformed:
-            alerts.append(
-                Alert(
-                    "note",
-                    "malformed",
-                    f"{self._malformed:,} unusable messages that belong to no run were refused.",
-                )
-            )
-        address = bound_address(self._socket)
+            message = f"{self._malformed:,} unusable messages that belong to no run were refused."
+            alerts.append(Alert("note", "malformed", message))
+        place = self._listener.address, str(self._folder.path)
         return Status(
-            __version__,
-            self._state,
-            address,
-            str(self._folder.path),
-            self._scans,
-            runs,
-            self._supervisor.experiment,
-            alerts,
+            __version__, self._state, *place, self._scans, runs, self._supervisor.experiment, alerts
         )
 
     def _run_status(self, stream: str) -> RunStatus:
-        state: RunState
-        if not (run := self._incoming.get(stream)):
-            known = self._known[stream]
-            name, findings = known.folder.name, self._supervisor.findings.get(known.folder.name)
-            is_busy = (
-                known.folder in self._releasing
-                or name in self._supervisor.unfinished
-                or not (findings and findings.is_final)
-            )
-            state = "finishing" if is_busy else "finished" if known.progress.info.is_ended else "interrupted"
-            return RunStatus(name, state, known.progress.scans, findings=findings)
-        now_s, lags_ms = time.monotonic(), np.array(run.lags_s) * 1000
-        rank = int(0.99 * len(lags_ms))
-        return RunStatus(
-            run.folder.name,
-            "silent" if now_s > run.heard_s + SILENT_AFTER_S else "receiving",
-            run.progress.scans,
-            run.scans_per_s(now_s),
-            round(float(lags_ms[-1]), 3) if len(lags_ms) else None,
-            round(float(np.partition(lags_ms, rank)[rank]), 3) if len(lags_ms) else None,
-            run.duplicates,
-            self._supervisor.findings.get(run.folder.name),
-        )
+        if run := self._incoming.get(stream):
+            return run.status(self._supervisor.findings.get(run.folder.name), time.monotonic())
+        known = self._known[stream]
+        name, progress = known.folder.name, known.progress
+        findings = self._supervisor.findings.get(name)
+        state: RunState = "finished" if progress.info.is_ended else "interrupted"
+        if (
+            known.folder in self._releasing
+            or name in self._supervisor.unfinished
+            or not (findings and findings.is_final)
+        ):
+            state = "finishing"
+        return RunStatus(name, state, progress.scans, findings=findings, taken_name=progress.taken_name)

@@ -1,14 +1,16 @@
 """The daemon's status, and asking for it."""
 
 import time
+from pathlib import Path
 from typing import Literal
 
 import msgspec
+import zmq
 
 from mzpilot.domain.findings import Alert, ExperimentFindings, RunFindings, Verdict
 from mzpilot.errors import UserError
 from mzpilot.streaming import protocol
-from mzpilot.streaming.sockets import connect, try_receive, try_send
+from mzpilot.streaming.sockets import check_not_turned_away, connect, try_receive, try_send
 
 # "interrupted" has tables of what arrived, and goes on if its sender comes back.
 RunState = Literal["receiving", "silent", "finishing", "finished", "interrupted"]
@@ -23,6 +25,13 @@ class RunStatus(msgspec.Struct, frozen=True):
     lag_p99_ms: float | None = None  # over the latest few thousand
     duplicates: int = 0
     findings: RunFindings | None = None
+    behind_s: float = 0.0  # the lag less the least so far, which another PC's clock cannot shift
+    findings_age_s: float = 0.0  # for how long there have been scans that the findings lack
+    taken_name: str | None = None  # the name that the sender gave, if another run had it
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("receiving", "silent")
 
 
 class Status(msgspec.Struct, frozen=True):
@@ -37,7 +46,7 @@ class Status(msgspec.Struct, frozen=True):
 
     def current_runs(self) -> list[RunStatus]:
         """The runs that are coming in or, between runs, the last."""
-        return [run for run in self.runs if run.state in ("receiving", "silent")] or self.runs[-1:]
+        return [run for run in self.runs if run.is_open] or self.runs[-1:]
 
     def all_alerts(self) -> list[Alert]:
         """Those of the daemon, the current runs and the experiment, the gravest first."""
@@ -54,20 +63,20 @@ class Status(msgspec.Struct, frozen=True):
         alerts, runs = self.all_alerts(), self.current_runs()
         if alerts and alerts[0].severity != "note":
             return alerts[0].severity, alerts[0].message
-        judged = [
+        judged: list[tuple[Verdict, str]] = [
             (run.findings.verdict, run.findings.headline)
             if run.findings
             else ("unchecked", "Too early to judge.")
             for run in runs
         ]
-        return max(judged, key=lambda pair: pair[0] != "ok", default=("unchecked", "Waiting for a run."))  # type: ignore[return-value]
+        return max(judged or [("unchecked", "Waiting for a run.")], key=lambda pair: pair[0] != "ok")
 
 
 class StatusClient:
     """Asks a daemon that may not be there yet, or may go away. Use it as a context manager."""
 
-    def __init__(self, address: str) -> None:
-        self._address, self._socket = address, connect(address)
+    def __init__(self, address: str, key: Path | None = None) -> None:
+        self._address, self._key, self._socket = address, key, connect(address, key)
 
     def __enter__(self) -> "StatusClient":
         return self
@@ -81,7 +90,7 @@ class StatusClient:
         deadline_s, is_sent = time.monotonic() + timeout_s, False
         while True:
             is_sent = is_sent or try_send(self._socket, request)
-            self._socket.poll(50 if is_sent else 2)
+            self._socket.poll(50, zmq.POLLIN if is_sent else zmq.POLLOUT)
             status = None
             while frames := try_receive(self._socket):
                 reply = protocol.decode_reply(frames)
@@ -95,6 +104,7 @@ class StatusClient:
     def require(self, timeout_s: float, *, stop: bool = False) -> Status:
         status = self.ask(timeout_s, stop=stop)
         if not status:
+            check_not_turned_away(self._address, self._key)
             raise UserError(
                 f"No daemon answers at {self._address}. "
                 "Start one with 'mzpilot serve', or give its address with --to."

@@ -35,6 +35,7 @@ class Progress(msgspec.Struct):
     started_s: float  # since 1970
     seq: int = 0  # the last message that is on disk
     scans: int = 0
+    taken_name: str | None = None  # the sender's name for it, if another run had that
 
 
 class Outcome(msgspec.Struct):
@@ -134,7 +135,7 @@ class RunStore:
         return msgspec.json.decode(text, type=Outcome) if text else None
 
     def evidence(self) -> bytes | None:
-        return self._database.execute("SELECT evidence FROM run").fetchone()[0]  # type: ignore[no-any-return]
+        return self._database.execute("SELECT evidence FROM run").fetchone()[0]
 
     def make_final(self, outcome: Outcome, evidence: bytes | None) -> None:
         """Call once the tables are on disk: this drops the raw peaks."""

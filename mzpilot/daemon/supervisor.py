@@ -1,5 +1,7 @@
 """The daemon's side of the worker process: giving it jobs, keeping its findings, and restarting it."""
 
+import math
+import time
 from typing import Literal
 
 import msgspec
@@ -10,11 +12,13 @@ from mzpilot.domain.settings import Settings
 from mzpilot.errors import UserError
 
 _MAX_RESTARTS = 5
+_TRY_AGAIN_S = 60.0
 
 
 class Setup(msgspec.Struct):
     settings: Settings
     out: str
+    fingerprint: dict[str, object]  # of the inputs as the daemon read them
 
 
 class Job(msgspec.Struct):
@@ -29,7 +33,7 @@ class Report(msgspec.Struct):
     runs: dict[str, RunFindings] = {}  # those with news
     experiment: ExperimentFindings | None = None
     done: dict[str, int] = {}  # the number of each `finish` job that has been tried
-    failures: dict[str, str] = {}  # by run, until it is mended
+    failures: dict[str, str | None] = {}  # by what has been tried: why it failed, or None
     refusal: str | None = None  # why the worker cannot start
 
 
@@ -43,7 +47,9 @@ class Supervisor:
         self._setup, self._child = setup, Child("worker", Report)
         self._jobs: dict[str, Job] = {}
         self._numbered = self._restarts = 0
-        self._failures: dict[str, str] = {}
+        self._failures: dict[str, str | None] = {}
+        self._refusal: str | None = None
+        self._try_again_s = math.inf
 
     def start(self) -> None:
         self._child.send(self._setup)
@@ -66,36 +72,45 @@ class Supervisor:
 
     def collect(self) -> None:
         """Take in whatever the worker has reported."""
+        if time.monotonic() > self._try_again_s:
+            self._spawn()
         while not self._child.replies.empty():
-            report = self._child.replies.get()
-            if report is None:
+            if report := self._child.replies.get():
+                self._take(report)
+            else:
                 self._restart()
-                continue
-            self.findings |= report.runs
-            self.experiment, self._failures = report.experiment or self.experiment, report.failures
-            for run, number in report.done.items():
-                if self.unfinished.get(run) == number:
-                    del self.unfinished[run]
-                    self._restarts = 0
+
+    def _take(self, report: Report) -> None:
+        self.findings |= report.runs
+        self.experiment, self._refusal = report.experiment or self.experiment, report.refusal
+        self._failures |= report.failures
+        if report.runs and self._restarts > _MAX_RESTARTS:
+            self._restarts = _MAX_RESTARTS
+        for run, number in report.done.items():
+            self._restarts = 0
+            if self.unfinished.get(run) == number:
+                del self.unfinished[run]
 
     def _restart(self) -> None:
         self._child.close()
-        self._restarts += 1
-        if self._restarts > _MAX_RESTARTS:
+        self._restarts = _MAX_RESTARTS + 1 if self._refusal else self._restarts + 1
+        if self._restarts <= _MAX_RESTARTS:
+            self._spawn()
+        else:  # stopping need not wait for it: the next daemon finishes these runs
             self.unfinished.clear()
-            return
-        self._child = Child("worker", Report)
+            self._try_again_s = time.monotonic() + _TRY_AGAIN_S
+
+    def _spawn(self) -> None:
+        self._child, self._try_again_s = Child("worker", Report), math.inf
         for message in (self._setup, *self._jobs.values()):
             self._child.send(message)
 
     def alerts(self) -> list[Alert]:
-        alerts = [
-            Alert("fault", "cannot-finish", problem, "The scans are kept, and it is tried again.")
-            for problem in self._failures.values()
-        ]
+        advice = "The scans are kept, and it is tried again."
+        alerts = [Alert("fault", "cannot-finish", why, advice) for why in self._failures.values() if why]
         if self._restarts > _MAX_RESTARTS:
             message = "The worker process keeps failing, so results are not updated. Scans are still stored."
-            alerts.append(Alert("fault", "worker", message, "Check free memory, and restart the daemon."))
+            alerts.append(Alert("fault", "worker", message, self._refusal or "Check free memory."))
         elif self._restarts:
             alerts.append(
                 Alert("note", "worker", "The worker process ended unexpectedly, and was restarted.")

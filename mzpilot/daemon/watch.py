@@ -1,8 +1,10 @@
 """Following a daemon from a terminal or a pipe. Any number of these can come and go."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import msgspec
 
@@ -10,19 +12,22 @@ from mzpilot.daemon.children import listen_to_parent
 from mzpilot.daemon.plain import alert_line, progress_line
 from mzpilot.daemon.status import Status, StatusClient
 from mzpilot.domain.text import printable
+from mzpilot.streaming.sockets import check_not_turned_away
 
 _SCREEN_EVERY_S, _LINE_EVERY_S = 0.25, 2.0
 _PATIENCE_S = 5.0
 
 
-def _statuses(address: str, should_end: Callable[[], bool]) -> Iterator[Status | None]:
+def _statuses(address: str, key: Path | None, should_end: Callable[[], bool]) -> Iterator[Status | None]:
     """The status a few times a second, or None while the daemon is silent, until it has stopped."""
-    status, heard_s = None, 0.0
-    with StatusClient(address) as client:
+    status, heard_s = None, -math.inf
+    with StatusClient(address, key) as client:
         while not should_end():
             asked_s = time.monotonic()
             if answer := client.ask(_SCREEN_EVERY_S):
                 status, heard_s = answer, asked_s
+            elif not status:
+                check_not_turned_away(address, key)
             yield status if asked_s < heard_s + _PATIENCE_S else None
             if answer and answer.state == "stopped":
                 return
@@ -69,11 +74,11 @@ def _draw(address: str, statuses: Iterator[Status | None]) -> None:
         console.print(dashboard(status, console.width, console.height - 1), height=console.height - 1)
 
 
-def watch(address: str, should_end: Callable[[], bool] = lambda: False) -> None:
+def watch(address: str, key: Path | None = None, should_end: Callable[[], bool] = lambda: False) -> None:
     show = _draw if sys.stdout.isatty() else _print_lines
-    show(address, _statuses(address, should_end))
+    show(address, _statuses(address, key, should_end))
 
 
 if __name__ == "__main__":
     from_parent = listen_to_parent(exit_with_parent=False)  # the terminal must be restored first
-    watch(msgspec.json.decode(from_parent.get() or b"", type=str), lambda: not from_parent.empty())
+    watch(msgspec.json.decode(from_parent.get() or b"", type=str), None, lambda: not from_parent.empty())

@@ -1,11 +1,12 @@
 """The slow half of the daemon, in a process of its own: FDR, proteins, the list and final tables."""
 
+import contextlib
 import hashlib
 import io
 import itertools
 import queue
-import sqlite3
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,9 +15,10 @@ import polars as pl
 
 from mzpilot.chemistry.kits import KITS
 from mzpilot.daemon.children import listen_to_parent, lower_priority, tell_parent
+from mzpilot.daemon.pooling import RETRY_S, Pooler, failure, rest_s
 from mzpilot.daemon.store import Outcome, RunStore
 from mzpilot.daemon.supervisor import Job, Report, Setup
-from mzpilot.domain.findings import RunFindings
+from mzpilot.domain.findings import ExperimentFindings, RunFindings
 from mzpilot.errors import UserError
 from mzpilot.search.engine import SearchEngine
 from mzpilot.workflows.analyser import Learned, analyse_run
@@ -28,8 +30,6 @@ from mzpilot.workflows.results import RunResult
 from mzpilot.workflows.verdict import run_findings
 
 _REFRESH_S = 2.0
-_MAX_BUSY_SHARE = 0.4  # as runs grow, refreshes come less often instead of taking a whole core
-_RETRY_S = 10.0
 _SCANS_THAT_TELL_A_MEASUREMENT = 50
 
 
@@ -51,16 +51,28 @@ def _acquisition(store: RunStore) -> str:
     return hashlib.sha256(b"".join(scan.intensity.tobytes() for scan in scans)).hexdigest()
 
 
+def _stored_evidence(folder: Path) -> Evidence:
+    with RunStore(folder) as store:
+        outcome, psms = store.outcome(), pl.read_parquet(store.evidence() or b"")
+    assert outcome
+    kit = KITS.get(outcome.findings.kit or "")
+    return Evidence(folder.name, kit, psms, outcome.findings.scans, outcome.acquisition)
+
+
 class Worker:
-    def __init__(self, setup: Setup) -> None:
-        self._out, self._inputs = Path(setup.out), Inputs.load(setup.settings)
+    def __init__(self, setup: Setup, report: Callable[[Report], None]) -> None:
+        self._out, self._inputs, self._report = Path(setup.out), Inputs.load(setup.settings), report
+        # Stored matches name their peptides by number, which other proteins would turn into other peptides.
+        if self._inputs.analysis_fingerprint() != setup.fingerprint:
+            raise UserError("An input file has changed since the daemon started. Put the old one back.")
         proteome = self._inputs.proteome
         self._engine = SearchEngine(proteome, setup.settings.search) if proteome else None
         self._experiment = Experiment(self._out, self._inputs) if proteome else None
+        self._pooler = Pooler(self._pool, report)
         self._watched: dict[str, _Watched] = {}
         self._to_finish: dict[str, int] = {}
-        self._failures: dict[str, str] = {}
-        self._evidence: dict[str, Evidence] = {}
+        # None for a final run. Its evidence is read when it is needed, so that weeks of runs hold no memory.
+        self._evidence: dict[str, Evidence | None] = {}
         self._is_stale = bool(self._inputs.targets)
 
     def take(self, job: Job) -> None:
@@ -74,30 +86,30 @@ class Worker:
     def pause_s(self, busy_s: float) -> float | None:
         """How long to wait for a job before the next round; None when there is nothing to come back for."""
         if self._watched:
-            return max(_REFRESH_S - busy_s, busy_s * (1 / _MAX_BUSY_SHARE - 1))
-        return _RETRY_S if self._to_finish or self._is_stale else None
+            return max(_REFRESH_S - busy_s, rest_s(busy_s))
+        return RETRY_S if self._to_finish else None
 
-    def round(self) -> Report:
-        report = Report({}, done=dict(self._to_finish))
+    def round(self) -> None:
+        done = dict(self._to_finish)
         for run in [*self._to_finish, *self._watched]:
             try:
                 with RunStore(self._out / run) as store:
-                    findings = (
-                        self._finish(run, store) if run in self._to_finish else self._refresh(run, store)
-                    )
-            except (UserError, sqlite3.Error) as error:
-                self._failures[run] = f"The results of {run} are not up to date. {error}"
+                    findings = self._finish(run, store) if run in done else self._refresh(run, store)
+            except Exception as error:  # one run must not hold up the others
+                self._report(Report(failures={run: failure(f"the results of {run}", error)}))
                 continue
-            self._failures.pop(run, None)
             self._to_finish.pop(run, None)
-            report.runs |= {run: findings} if findings else {}
-        if self._experiment and self._is_stale:
-            report.experiment = self._experiment.refresh(
-                list(self._evidence.values()), is_final=not self._watched
-            )
-            self._is_stale = any(alert.code == "cannot-write" for alert in report.experiment.alerts)
-        report.failures = self._failures
-        return report
+            self._report(Report({run: findings} if findings else {}, failures={run: None}))
+        if self._is_stale:
+            self._pooler.ask(done, is_final=not self._watched)
+        elif done:
+            self._report(Report(done=done))
+        self._is_stale = False
+
+    def _pool(self, is_final: bool) -> ExperimentFindings:
+        assert self._experiment
+        evidence = [held or _stored_evidence(self._out / run) for run, held in self._evidence.copy().items()]
+        return self._experiment.refresh(evidence, is_final)
 
     def _refresh(self, run: str, store: RunStore) -> RunFindings | None:
         watched = self._watched[run]
@@ -126,12 +138,8 @@ class Worker:
 
     def _finish(self, run: str, store: RunStore) -> RunFindings:
         if outcome := store.outcome():
-            if stored := store.evidence():
-                kit = KITS.get(outcome.findings.kit or "")
-                self._evidence[run] = Evidence(
-                    run, kit, pl.read_parquet(stored), outcome.findings.scans, outcome.acquisition
-                )
-                self._is_stale = True
+            if self._engine:
+                self._evidence[run], self._is_stale = None, True
             return outcome.findings
         from mzpilot.workflows.run_files import write_run_files  # brings in Matplotlib, which is slow to load
 
@@ -148,28 +156,28 @@ class Worker:
             if evidence:
                 evidence.psms.write_parquet(parquet)
             store.make_final(Outcome(findings, acquisition), parquet.getvalue() or None)
+            if evidence:
+                self._evidence[run] = None
         return findings
 
 
 def main() -> None:
     lines = listen_to_parent()
+    lower_priority(lowest=True)
     try:
-        worker = Worker(msgspec.json.decode(lines.get() or b"", type=Setup))
+        worker = Worker(msgspec.json.decode(lines.get() or b"", type=Setup), tell_parent)
     except UserError as error:
         tell_parent(Report(refusal=str(error)))
         return
     tell_parent(Report())
-    lower_priority(lowest=True)
     while True:
         started_s = time.monotonic()
-        tell_parent(worker.round())
-        try:
+        worker.round()
+        with contextlib.suppress(queue.Empty):
             line = lines.get(timeout=worker.pause_s(time.monotonic() - started_s))
             while True:
                 worker.take(msgspec.json.decode(line or b"", type=Job))
                 line = lines.get_nowait()
-        except queue.Empty:
-            pass
 
 
 if __name__ == "__main__":

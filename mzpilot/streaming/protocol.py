@@ -12,6 +12,7 @@ from mzpilot.domain.scan import Chromatogram, ChromatogramHeader, Number, Scan, 
 VERSION = 1
 MAX_POINTS = 2_000_000
 MAX_FRAME_BYTES = 8 * MAX_POINTS
+MAX_FRAMES = 5  # any after these are ignored
 MAX_HEADER_BYTES = 1024**2
 _MAX_HEIGHT = 1e30  # sums of heights then stay finite in 32 bits
 _UNEVEN_PAIR = b"", b"?"

@@ -62,10 +62,6 @@ def check_not_turned_away(address: str, key: Path | None) -> None:
         )
 
 
-def bound_address(socket: zmq.Socket) -> str:
-    return socket.getsockopt_string(zmq.LAST_ENDPOINT)
-
-
 def try_send(socket: zmq.Socket, frames: Frames) -> bool:
     """Whether the socket took the message."""
     try:
@@ -77,14 +73,17 @@ def try_send(socket: zmq.Socket, frames: Frames) -> bool:
     return True
 
 
-def try_receive(socket: zmq.Socket) -> list[bytes] | None:
+def try_receive_frames(socket: zmq.Socket) -> list[zmq.Frame] | None:
     """The next message, if one is waiting."""
     try:
-        frame = socket.recv(_NOW, copy=False)
+        frames = [socket.recv(_NOW, copy=False)]
     except zmq.Again:
         return None
-    frames = [frame.bytes]
-    while frame.more:
-        frame = socket.recv(_NOW, copy=False)
-        frames.append(frame.bytes)
+    while frames[-1].more:
+        frames.append(socket.recv(_NOW, copy=False))
     return frames
+
+
+def try_receive(socket: zmq.Socket) -> list[bytes] | None:
+    frames = try_receive_frames(socket)
+    return [frame.bytes for frame in frames] if frames else None

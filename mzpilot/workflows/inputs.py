@@ -52,6 +52,11 @@ class Inputs:
         contrasts = [_contrast(text, samples) for text in settings.quant.contrasts]
         return cls(settings, proteome, samples, lot, targets, tuple(dict.fromkeys(contrasts)))
 
+    def files(self) -> list[Path]:
+        settings = self.settings
+        names = settings.search.fasta, settings.quant.samples, settings.quant.lot, settings.assay.targets
+        return [Path(name) for name in names if name]
+
     def analysis_fingerprint(self) -> dict[str, object]:
         """Everything that shapes a run's own tables. Files count by their content, so they can be moved."""
         sections = msgspec.to_builtins(

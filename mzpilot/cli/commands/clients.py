@@ -10,10 +10,11 @@ from mzpilot.cli.terminal import note, progress, say
 from mzpilot.errors import UserError
 
 To = Annotated[str | None, Parameter(help="The daemon's address; by default tcp://127.0.0.1:5590.")]
+Key = Annotated[Path | None, Parameter(help="A key from `mzpilot keys`, if the daemon asks for one.")]
 _PATIENCE_S = 3.0
 
 
-def play(runs: list[Path], /, *, to: To = None, speed: str = "1") -> None:
+def play(runs: list[Path], /, *, to: To = None, key: Key = None, speed: str = "1") -> None:
     """Send mzML files to the daemon in time order. Waits for the daemon, and ends once it has all of them.
 
     Parameters
@@ -34,6 +35,7 @@ def play(runs: list[Path], /, *, to: To = None, speed: str = "1") -> None:
             delivery = play_file(
                 path,
                 address=address,
+                key=key,
                 speed=times_true_speed,
                 on_silence=lambda: note(
                     f"Waiting for the daemon at {address}. Start it with 'mzpilot serve'."
@@ -47,14 +49,14 @@ def play(runs: list[Path], /, *, to: To = None, speed: str = "1") -> None:
         raise UserError("\n".join(problems))
 
 
-def watch(*, to: To = None) -> None:
+def watch(*, to: To = None, key: Key = None) -> None:
     """Show the live dashboard, or plain lines when piped. Ctrl-C leaves the daemon running."""
     from mzpilot.daemon.watch import watch as follow
 
-    follow(daemon_address(to))
+    follow(daemon_address(to), key)
 
 
-def status(*, to: To = None, json: bool = False) -> None:
+def status(*, to: To = None, key: Key = None, json: bool = False) -> None:
     """Print the daemon's verdict and figures.
 
     Parameters
@@ -67,18 +69,18 @@ def status(*, to: To = None, json: bool = False) -> None:
     from mzpilot.daemon.plain import status_lines
     from mzpilot.daemon.status import StatusClient
 
-    with StatusClient(daemon_address(to)) as client:
+    with StatusClient(daemon_address(to), key) as client:
         answer = client.require(_PATIENCE_S)
     say(
         msgspec.json.format(msgspec.json.encode(answer)).decode() if json else "\n".join(status_lines(answer))
     )
 
 
-def stop(*, to: To = None) -> None:
+def stop(*, to: To = None, key: Key = None) -> None:
     """Stop the daemon, and wait until it has written the tables of all that has arrived."""
     from mzpilot.daemon.status import StatusClient
 
-    with StatusClient(daemon_address(to)) as client:
+    with StatusClient(daemon_address(to), key) as client:
         say(f"The daemon has stopped. Its results are in {client.stop_daemon(_PATIENCE_S).out}.")
 
 

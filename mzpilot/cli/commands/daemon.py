@@ -1,7 +1,7 @@
-"""Commands that start the daemon: `run`, `serve`, `demo`, and `init` for its settings."""
+"""Commands that start the daemon: `run`, `serve`, `demo`, and `init` and `keys` to set it up."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from cyclopts import App
 
@@ -65,16 +65,22 @@ def run(
     settings, feed = (flags or DaemonFlags()).settings(), Feed(list(map(str, runs)), parse_speed(speed))
     for path in runs:
         read_head(path)
-    address = settings.daemon.listen or ANY_FREE_PORT
+    address = ANY_FREE_PORT if settings.daemon.keys else settings.daemon.listen or ANY_FREE_PORT
     _close_session(serve_feed(settings, _out(settings), address, feed, not no_dashboard, note), len(runs))
 
 
-def serve(*, flags: DaemonFlags | None = None) -> None:
-    """Start the daemon, and take run after run until stopped."""
+def serve(*, flags: DaemonFlags | None = None, keys: str | None = None) -> None:
+    """Start the daemon, and take run after run until stopped.
+
+    Parameters
+    ----------
+    keys
+        The folder from `mzpilot keys`. Clients then need a key, and may be on other PCs.
+    """
     from mzpilot.daemon import launch
     from mzpilot.streaming.address import DEFAULT_ADDRESS
 
-    settings = (flags or DaemonFlags()).settings()
+    settings = (flags or DaemonFlags()).settings(keys=keys)
     _close(launch.serve(settings, _out(settings), settings.daemon.listen or DEFAULT_ADDRESS, note), [])
 
 
@@ -121,6 +127,31 @@ def init(path: Path = Path("mzpilot.toml"), /) -> None:
     say(f"Wrote {path}. Set out and fasta there, then start 'mzpilot serve'.")
 
 
+def keys(
+    folder: Path = Path("keys"),
+    /,
+    *,
+    add: str | None = None,
+    role: Literal["sender", "watcher", "operator"] = "watcher",
+) -> None:
+    """Make the keys that let other PCs reach the daemon: its own, and one each to send, watch and operate.
+
+    Parameters
+    ----------
+    folder
+        Where the keys go.
+    add
+        The name of one more client.
+    role
+        What that client may do. Only an operator can stop the daemon.
+    """
+    from mzpilot.streaming.keys import DAEMON_FILE, create_keys
+
+    paths = create_keys(folder, {add: role} if add else None)
+    say(f"Wrote {', '.join(map(str, paths))}. Copy each to its client, and give it there with --key.")
+    say(f"Keep {folder / DAEMON_FILE} here, and start or restart the daemon with --keys {folder}.")
+
+
 def register(app: App) -> None:
-    for command in (demo, run, serve, init):
+    for command in (demo, run, serve, init, keys):
         app.command(command)

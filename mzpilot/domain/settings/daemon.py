@@ -10,5 +10,13 @@ from mzpilot.domain.settings.section import Section
 class DaemonSettings(Section, frozen=True):
     out: Annotated[str | None, Meta(description="The experiment's folder.", examples=["out"])] = None
     listen: Annotated[
-        str | None, Meta(description="The daemon's address, on this PC.", examples=["tcp://127.0.0.1:5590"])
+        str | None,
+        Meta(
+            description="The daemon's address. Beyond this PC it needs keys.",
+            examples=["tcp://127.0.0.1:5590"],
+        ),
+    ] = None
+    keys: Annotated[
+        str | None,
+        Meta(description="The folder from `mzpilot keys`. Clients then need a key.", examples=["keys"]),
     ] = None
