@@ -37,7 +37,7 @@ def table(path):
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("é files")
-    assert call("simulate", "run", "--duration-min", 3, "-o", folder / "run.mzML") == 0
+    assert call("simulate", "run", "--minutes", 3, "-o", folder / "run.mzML") == 0
     return folder / "run.mzML", ("--fasta", folder / "run.fasta", "--samples", folder / "run.samples.tsv")
 
 
