@@ -56,7 +56,7 @@ def calm(files, tmp_path_factory):
 def test_run_writes_every_scan_and_lists_the_changed_proteins(files, scans, calm):
     assert table(calm / "run/scans.tsv")["native_id"].to_list() == [scan.header.native_id for scan in scans]
     assert json.loads((calm / "run/summary.json").read_text())["kit"] == "tmt10"
-    changed = table(files[0].with_suffix(".proteins.tsv")).filter("changed")["protein"]
+    changed = table(files[0].with_suffix(".truth-proteins.tsv")).filter("changed")["protein"]
     assay = table(calm / "assay.tsv")
     assert assay["protein"].n_unique() >= 3
     assert set(assay["protein"]) <= set(changed)
