@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import polars as pl
 import psutil
 import pytest
+import zmq
 from daemons import Daemon, Link, free_address
 from figures import command
 from fuzzing import damaged
@@ -31,7 +32,7 @@ def call(*arguments):
 
 
 def table(path):
-    return pl.read_csv(path, separator="\t", infer_schema_length=None)
+    return pl.read_csv(path, separator="\t", infer_schema_length=None, glob=False)
 
 
 @pytest.fixture(scope="module")
@@ -131,15 +132,16 @@ def test_bad_input_gives_one_message(files, tmp_path, capsys):
     assert not (tmp_path / "out").exists()
 
 
-class TestOneDaemonThroughTrouble:
-    @pytest.fixture(scope="class")
-    def daemon(self, files, tmp_path_factory):
-        folder = tmp_path_factory.mktemp("trouble")
-        (folder / "p.fasta").write_bytes(files[1][1].read_bytes())
-        with Daemon(folder / "out", "--fasta", folder / "p.fasta") as daemon:
-            daemon.wait_for()
-            yield daemon
+@pytest.fixture(scope="class")
+def daemon(files, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trouble")
+    (folder / "p.fasta").write_bytes(files[1][1].read_bytes())
+    with Daemon(folder / "out", "--fasta", folder / "p.fasta") as daemon:
+        daemon.wait_for()
+        yield daemon
 
+
+class TestOneDaemonThroughTrouble:
     def test_a_second_daemon_is_refused_the_folder(self, daemon, capsys):
         assert call("serve", "--out", daemon.out, "--listen", free_address()) == 1
         assert "Another daemon" in capsys.readouterr().err
@@ -186,7 +188,10 @@ class TestOneDaemonThroughTrouble:
     def test_an_oversized_message_is_never_held(self, daemon):
         receiver = daemon.processes()[0]
         before = receiver.memory_info().rss
-        with connect(daemon.address) as link, link.get_monitor_socket(512) as disconnections:
+        with (
+            connect(daemon.address) as link,
+            link.get_monitor_socket(zmq.EVENT_DISCONNECTED) as disconnections,
+        ):
             link.send_multipart([b"header", bytes(300 * 1024**2)], copy=False)
             assert disconnections.poll(60_000)
             link.disable_monitor()

@@ -163,13 +163,13 @@ class Worker:
 
 def main() -> None:
     lines = listen_to_parent()
-    lower_priority(lowest=True)
     try:
         worker = Worker(msgspec.json.decode(lines.get() or b"", type=Setup), tell_parent)
     except UserError as error:
         tell_parent(Report(refusal=str(error)))
         return
     tell_parent(Report())
+    lower_priority(lowest=True)
     while True:
         started_s = time.monotonic()
         worker.round()
