@@ -9,6 +9,8 @@ from mzpilot.domain.assay_state import AssayState
 Severity = Literal["fault", "warning", "note"]
 # "unchecked" is the verdict while there is too little to judge. It is never shown as good news.
 Verdict = Literal["fault", "warning", "unchecked", "ok"]
+# Certain is a plain fact, or evidence far beyond chance. Possible is a pattern that a sound run can also show.
+Confidence = Literal["certain", "likely", "possible"]
 
 
 class Alert(Struct, frozen=True):
@@ -17,14 +19,27 @@ class Alert(Struct, frozen=True):
     message: str
     action: str = ""
     since_min: float | None = None  # retention time
+    until_min: float | None = None  # set once the trouble has ended
+    confidence: Confidence = "certain"
+    evidence: str = ""  # the counts behind it
+    subject: str = ""  # a channel or a FAIMS voltage: what tells two alerts of one code apart
 
     def gravity(self) -> int:
         """A sort key: faults first."""
         return get_args(Severity).index(self.severity)
 
     def summary(self) -> str:
-        since = "" if self.since_min is None else f"From {self.since_min:.1f} min: "
-        return f"{since}{self.message} {self.action}".strip()
+        when = f"{self.when()}: " if self.since_min is not None else ""
+        return " ".join(filter(None, (when + self.message, self.action, self.how_sure())))
+
+    def when(self) -> str:
+        if self.since_min is None:
+            return ""
+        until = "" if self.until_min is None else f" to {self.until_min:.1f}"
+        return f"From {self.since_min:.1f}{until} min{', now cleared' if until else ''}"
+
+    def how_sure(self) -> str:
+        return f"({self.confidence.capitalize()}: {self.evidence}.)" if self.evidence else ""
 
 
 class LevelFills(Struct, frozen=True):
@@ -87,6 +102,8 @@ class RunFindings(Struct, frozen=True):
     ion_current_by_time: list[float | None]
     fills: list[LevelFills]
     identifications: Identifications | None
+    why_not_checked: dict[str, str] = {}  # for each of `not_checked`
+    median_sps_match: float | None = None
 
     def summary(self) -> list[str]:
         """The main figures, in sentences."""
@@ -100,6 +117,8 @@ class RunFindings(Struct, frozen=True):
                 lines.append(f"Searched with {found.tolerances}.")
             if found.labelled_n_termini is not None:
                 lines.append(f"Labelled: {found.labelling()}.")
+        if self.median_sps_match is not None:
+            lines.append(f"In the typical MS3 scan, {self.median_sps_match:.0%} of notches are the peptide's.")
         return lines
 
 

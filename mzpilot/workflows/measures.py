@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from mzpilot.chemistry.masses import PROTON, WATER
 from mzpilot.domain.findings import Identifications, LevelFills
 from mzpilot.quant.agc import Fill, Source
 from mzpilot.search.fdr import ACCEPTED_Q
@@ -12,6 +13,7 @@ from mzpilot.workflows.tables import label
 
 TIME_STEPS = 120
 _MIN_SITES = 30
+_NOTCH_TOLERANCE_MZ = 0.5
 
 
 def median(values: NDArray) -> float | None:
@@ -33,10 +35,8 @@ class Gradient:
         if self.first_min is None or self.last_min is None:
             return np.zeros(0)
         known = np.isfinite(rt_min)
-        weights = None if values is None else values[known].astype(np.float64)
-        return np.histogram(
-            rt_min[known], self._steps, (self.first_min, self.last_min + 1e-3), weights=weights
-        )[0]
+        step = (rt_min[known] - self.first_min) * (self._steps / (self.last_min + 1e-3 - self.first_min))
+        return np.bincount(step.astype(np.intp), None if values is None else values[known], self._steps)
 
     def means(self, rt_min: NDArray, values: NDArray) -> list[float | None]:
         pairs = zip(self.sums(rt_min, values).tolist(), self.sums(rt_min).tolist(), strict=True)
@@ -45,16 +45,37 @@ class Gradient:
 
 def level_fills(result: RunResult, gradient: Gradient) -> list[LevelFills]:
     fills = []
-    for level in np.unique(result.facts["ms_level"]).tolist():
-        scans = result.facts[result.facts["ms_level"] == level]
-        judged = scans[scans["agc"] != Fill.UNKNOWN]
-        reached = judged["agc"] == Fill.TARGET
-        source = Source(np.bincount(judged["agc_source"], minlength=1).argmax())
-        share = float(reached.mean()) if len(judged) else None
-        fills.append(
-            LevelFills(level, len(scans), share, label(source), gradient.means(judged["rt_min"], reached))
-        )
+    levels, agc, sources, rt_min = (
+        np.ascontiguousarray(result.facts[name]) for name in ("ms_level", "agc", "agc_source", "rt_min")
+    )
+    for level, scans in enumerate(np.bincount(levels).tolist()):
+        if scans:
+            judged = (levels == level) & (agc != Fill.UNKNOWN)
+            reached = agc[judged] == Fill.TARGET
+            source = Source(np.bincount(sources[judged], minlength=1).argmax())
+            share = float(reached.mean()) if len(reached) else None
+            fills.append(LevelFills(level, scans, share, label(source), gradient.means(rt_min[judged], reached)))
     return fills
+
+
+def sps_match(result: RunResult, ms3_rows: NDArray[np.intp]) -> NDArray[np.float64]:
+    """For MS3 scans of identified peptides, the share of notches on a b or y ion; NaN if none are listed."""
+    owners = pl.DataFrame({"row": result.facts["parent_row"][ms3_rows].astype(np.int64)})
+    psms = owners.join(result.accepted, "row", "left", maintain_order="left")
+    prefix = np.full((len(psms), psms["sequence"].str.len_bytes().to_numpy().max()), np.nan)
+    for row, (sequence, form) in enumerate(psms.select("sequence", "form").iter_rows()):
+        prefix[row, : len(sequence)] = result.space.peptide(sequence, form, False).residue_masses()
+    prefix = prefix.cumsum(axis=1)
+    whole = np.nanmax(prefix, axis=1, keepdims=True)
+    prefix[prefix == whole] = np.nan
+    fragments = np.hstack([prefix, whole - prefix + WATER]).astype(np.float32)
+    notch_mz, charges = result.records.rows["notch_mz"][ms3_rows], psms["charge"].to_numpy()[:, None]
+    fits = np.zeros(notch_mz.shape, np.bool_)
+    for charge in (1, 2, 3):
+        error_da = (notch_mz[:, :, None] - np.float32(PROTON)) * charge - fragments[:, None, :]
+        fits |= (np.abs(error_da) < _NOTCH_TOLERANCE_MZ * charge).any(axis=2) & (charge <= charges)
+    notches = np.isfinite(notch_mz).sum(axis=1)
+    return fits.sum(axis=1) / np.where(notches, notches, np.nan)
 
 
 def _labelling(result: RunResult) -> tuple[float | None, float | None, float | None]:

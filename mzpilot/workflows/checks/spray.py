@@ -1,0 +1,120 @@
+"""Spray loss: survey scans far fainter than even the quiet ones just before them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from mzpilot.workflows.checks.run import TOO_FEW_SCANS, Flags, Outcome, Run, Unchecked
+from mzpilot.workflows.checks.trouble import Spell, Trouble
+
+_MIN_SURVEYS = 10
+# A peak's tail can fall as fast, but not below the troughs between the peaks before it.
+_TROUGH_QUANTILE, _BASELINE_MIN = 0.2, 1.0
+_SUDDEN_DROP, _SLOW_DROP, _SLOW_DROP_MIN = 3.0, 30.0, 0.75
+_MIN_LOST_SCANS, _MIN_LOST_MIN = 3, 0.1
+_STEADY_MIN = 0.5  # of good spray, after which the alert clears
+# Spray often sputters in the aqueous start of a gradient and stops after the wash. Neither costs a peptide.
+_MIN_ELUTING_SCANS, _MIN_ELUTING_SHARE = 10, 0.15  # in the minute before; of the busiest minute
+_MIN_PEPTIDES_IN_SPUTTER = 400
+_DEAD_AT_START_MIN = 0.75
+
+
+@dataclass
+class _Dropouts:
+    is_lost: Flags
+    share_left: NDArray[np.float64]  # of the baseline
+
+
+def _dropouts(rt_min: NDArray, current: NDArray) -> _Dropouts:
+    """Each lasts from a drop until the current is back near its baseline, or jumps up and stays there."""
+    found = _Dropouts(np.zeros(len(current), np.bool_), np.ones(len(current)))
+    earlier = np.concatenate([np.zeros(3), current])
+    is_sudden = current * _SUDDEN_DROP < np.minimum(earlier[:-3], earlier[1:-2])
+    is_slow = current * _SLOW_DROP < current[np.searchsorted(rt_min, rt_min - _SLOW_DROP_MIN)]
+    end, baseline = 0, 0.0
+    for at in np.flatnonzero(is_sudden | is_slow).tolist():
+        if at < end:
+            continue
+        before = slice(np.searchsorted(rt_min, rt_min[at] - _BASELINE_MIN), at)
+        steady = np.sort(current[before][~found.is_lost[before]])
+        if len(steady) >= 3:
+            baseline = steady[int(_TROUGH_QUANTILE * len(steady))]
+        if current[at] * (_SUDDEN_DROP if is_sudden[at] else _SLOW_DROP / _SUDDEN_DROP) >= baseline:
+            continue
+        is_back = current[at:] > baseline / 2
+        end = at + int(is_back.argmax()) if is_back.any() else len(current)
+        end = min(end, at + _first_lasting_jump(current[at:end]))
+        found.is_lost[at:end], found.share_left[at:end] = True, current[at:end] / baseline
+    return found
+
+
+def _first_lasting_jump(current: NDArray) -> int:
+    """The gradient may have moved on, so that a spray that is back gives less than before."""
+    if len(current) > 2 * _MIN_SURVEYS:
+        windows = np.lib.stride_tricks.sliding_window_view(current, _MIN_SURVEYS)
+        lows, highs = windows.min(axis=1), windows.max(axis=1)
+        jumps = np.flatnonzero(lows[_MIN_SURVEYS + 1 :] > _SUDDEN_DROP * highs[: -_MIN_SURVEYS - 1])
+        if len(jumps):
+            return int(jumps[0]) + _MIN_SURVEYS
+    return len(current)
+
+
+def _spells(rt_min: NDArray, is_lost: Flags) -> list[Spell]:
+    """Dropouts in quick succession are one spell of sputtering."""
+    lost = np.flatnonzero(is_lost)
+    step_min = np.diff(rt_min, prepend=rt_min[0])
+    breaks = np.flatnonzero((np.diff(rt_min[lost]) > _STEADY_MIN) & (np.diff(lost) > 1)) + 1
+    return [
+        Spell(int(part[0]), int(part[-1]), bool(rt_min[-1] - rt_min[part[-1]] > _STEADY_MIN))
+        for part in np.split(lost, breaks)
+        if len(part) >= _MIN_LOST_SCANS and step_min[part].sum() >= _MIN_LOST_MIN
+    ]
+
+
+def _costs_peptides(spell: Spell, rt_min: NDArray, peptide_min: NDArray) -> bool:
+    start_min, end_min = rt_min[spell.first], rt_min[spell.last]
+    earlier, start, end = np.searchsorted(peptide_min, (start_min - 1, start_min, end_min))
+    busiest = (np.arange(len(peptide_min)) - np.searchsorted(peptide_min, peptide_min - 1)).max(initial=0)
+    was_eluting = start - earlier >= max(_MIN_ELUTING_SCANS, _MIN_ELUTING_SHARE * busiest)
+    return bool(was_eluting or end - start >= _MIN_PEPTIDES_IN_SPUTTER)
+
+
+def _is_dead_from_start(spell: Spell, rt_min: NDArray, is_lost: Flags, peptide_min: NDArray) -> bool:
+    is_at_start = np.searchsorted(peptide_min, rt_min[spell.first] - 1) < _MIN_ELUTING_SCANS
+    last_good_min = rt_min[np.flatnonzero(~is_lost)[-1]]
+    return bool(is_at_start and not spell.is_over and rt_min[-1] - last_good_min > _DEAD_AT_START_MIN)
+
+
+def spray_loss(run: Run) -> Outcome:
+    rows = run.rows((run["ms_level"] == 1) & np.isfinite(run["rt_min"]))
+    if len(rows) < _MIN_SURVEYS:
+        return TOO_FEW_SCANS if len(rows) else Unchecked("needs timed MS1 scans")
+    rt_min = np.maximum.accumulate(run["rt_min"][rows])
+    found = _dropouts(rt_min, run["ion_current"][rows].astype(np.float64))
+    spells = _spells(rt_min, found.is_lost)
+    if not spells:
+        return []
+    peptide_min = np.sort(run["rt_min"][run.peptide_rows()])
+    costly = [spell for spell in spells if _costs_peptides(spell, rt_min, peptide_min)]
+    is_dead = spells[-1] not in costly and _is_dead_from_start(spells[-1], rt_min, found.is_lost, peptide_min)
+    if not costly and not is_dead:
+        return []
+    trouble = Trouble.of(run, rows, found.is_lost, costly + spells[-1:] * is_dead)
+    if trouble.is_wash and not run.has_psms:
+        return []
+    left = float(np.median(found.share_left[trouble.inside & found.is_lost]))
+    if left < 0.1 and (trouble.inside & found.is_lost).sum() >= _MIN_SURVEYS:
+        trouble.confidence = "certain"
+    alert = trouble.alert(
+        "warning" if is_dead else "fault",
+        "spray-loss",
+        f"The spray is failing: the MS1 ion current fell to {100 * left:.2g}% of its level before.",
+        "Look at the emitter for a droplet, a bubble or a clog, and at the LC pressure. Hold the queue.",
+        counted="MS1 scans",
+    )
+    if is_dead:
+        action = f"Unless the method diverts the flow here, act before the peptides come. {alert.action}"
+        return [replace(alert, confidence="possible", action=action)]
+    return [alert]
