@@ -7,17 +7,19 @@ from msgspec import Struct
 
 class AssayState(Struct, frozen=True):
     instrument: str
-    source: Literal["hits", "targets"]
+    source: Literal["hits", "targets", "locked"]
     version: int  # 0 until a list has been written
     proteins: list[str]
     peptides: int
     transitions: int
-    method_file: str
+    method_file: str  # the first, if there are several injections
+    injections: int = 1
+    timing: Literal["unscheduled", "assumed times", "predicted times", "measured times"] = "unscheduled"
 
     def summary(self) -> str:
         if not self.transitions:
             return "empty: no protein has changed convincingly" if self.source == "hits" else "empty"
-        counts = (
-            f"{len(self.proteins)} {self.source}, {self.peptides} peptides, {self.transitions} transitions"
-        )
-        return f"version {self.version}: {counts}, unscheduled"
+        proteins = f"{len(self.proteins)} {'locked proteins' if self.source == 'locked' else self.source}"
+        split = f" in {self.injections} injections" if self.injections > 1 else ""
+        counts = f"{proteins}, {self.peptides} peptides, {self.transitions} transitions{split}"
+        return f"version {self.version}: {counts}, {self.timing}"

@@ -1,83 +1,205 @@
-"""The tryptic peptides that could stand for a target, and what speaks against each."""
+"""The tryptic peptides that could stand for a protein, and what speaks against each."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mzpilot.chemistry.modifications import ModificationRule
+from mzpilot.chemistry.peptide import Peptide
 from mzpilot.chemistry.proteases import Digest, digest
 from mzpilot.domain.proteome import Proteome
+from mzpilot.models.charge import CHARGES, ChargeModel
+from mzpilot.models.fragments import FragmentModel
+from mzpilot.models.response import ResponseModel
+from mzpilot.models.retention import RetentionModel
+from mzpilot.transitions.lookup import SequenceLookup, isobaric
 
-MIN_LENGTH, MAX_LENGTH = 7, 25
-# What makes a peptide split into several forms, or come out of the digest unreliably.
-_DRAWBACKS = {
-    "contains Met": re.compile("M"),
-    "contains Cys": re.compile("C"),
-    "starts with Gln or Glu": re.compile("^[QE]"),
-    "Asn-Gly deamidates": re.compile("NG"),
-    "Asp-Pro breaks": re.compile("DP"),
-    "has an uncut Lys or Arg": re.compile("[KR]P"),
+MIN_LENGTH, MAX_LENGTH = 6, 35
+_USUAL_LENGTH = range(7, 26)
+_USUAL_IRT = (-20.0, 125.0)
+
+# A peptide's merit is its place in its protein's order of response, from 0 to 1, less these costs.
+# A cost of 1 or more puts a peptide behind every one that has no drawback.
+COSTS = {
+    "missed cleavage": 3.0,
+    "likely signal peptide": 2.5,
+    "no Lys or Arg to label": 2.5,
+    "ragged end": 1.5,
+    "very hydrophilic": 1.5,
+    "very hydrophobic": 1.5,
+    "under 7 or over 25 residues": 1.5,
+    "protein N-terminus": 1.5,
+    "likely glycosylated": 1.5,
+    "contains Met": 1.2,
+    "contains Cys": 1.1,
+    "starts with Gln": 1.0,
+    "Asn-Gly deamidates": 1.0,
+    "Asp-Pro breaks": 0.5,
+    "glycosylation motif": 0.4,
+    "Lys or Arg before Pro": 0.4,
+    "starts with Glu": 0.2,
+    "contains Trp": 0.15,
 }
+_MOTIFS = {
+    "M": "contains Met",
+    "C": "contains Cys",
+    "W": "contains Trp",
+    "NG": "Asn-Gly deamidates",
+    "DP": "Asp-Pro breaks",
+    "KP": "Lys or Arg before Pro",
+    "RP": "Lys or Arg before Pro",
+}
+_FIRST_RESIDUES = {"Q": "starts with Gln", "E": "starts with Glu"}
 _SEQUON = re.compile("N[^P][ST]")
-_SAME_MASS_DA = 1e-6
+_UNCUT = re.compile("[KR][^P]")
+_CORE_LENGTH, _CORE_HYDROPHOBIC, _LAST_CORE_START, _CORE_TO_CUT = 10, 8, 25, 6
+_ACCESSION = re.compile(r"(?<![A-Z0-9])([OPQ]\d[A-Z0-9]{3}\d|[A-NR-Z]\d(?:[A-Z][A-Z0-9]{2}\d){1,2})(-\d+)?\b")
 
 
 @dataclass(frozen=True)
-class Candidates:
-    peptides: Digest
-    sequences: list[str]
-    drawbacks: list[list[str]]
+class Models:
+    response: ResponseModel = field(default_factory=ResponseModel.load)
+    charge: ChargeModel = field(default_factory=ChargeModel.load)
+    fragments: FragmentModel = field(default_factory=FragmentModel.load)
+    retention: RetentionModel = field(default_factory=RetentionModel.load)
 
 
-class Background:
-    """All tryptic peptides of a proteome, for telling which are unique. I and L count as equal."""
+@dataclass(frozen=True, slots=True, eq=False)
+class Candidate:
+    """A peptide with what the models and the proteome say of it."""
 
-    def __init__(self, proteome: Proteome) -> None:
-        self._proteome = proteome
-        self._peptides = digest(
-            proteome.residues,
-            proteome.offsets,
-            min_length=MIN_LENGTH,
-            max_length=MAX_LENGTH,
-            clip_methionine=True,
-        )
-        self._by_mass = self._peptides.mass.argsort()
-        self._masses = self._peptides.mass[self._by_mass]
-        self._isobaric = proteome.residues.tobytes().replace(b"I", b"L")
-
-    def _owners(self, row: np.intp) -> set[int]:
-        peptides = self._peptides
-        first, end = self._masses.searchsorted(
-            [peptides.mass[row] - _SAME_MASS_DA, peptides.mass[row] + _SAME_MASS_DA]
-        )
-        sequence = self._isobaric[peptides.start[row] : peptides.start[row] + peptides.length[row]]
-        isomers = self._by_mass[first:end]
-        places = zip(peptides.protein[isomers].tolist(), peptides.start[isomers].tolist(), strict=True)
-        return {protein for protein, start in places if self._isobaric.startswith(sequence, start)}
-
-    def candidates(self, proteins: tuple[int, ...]) -> Candidates:
-        """The peptides that all of these proteins have, and no other does."""
-        own = np.flatnonzero(self._peptides.protein == proteins[0])
-        rows: NDArray[np.intp] = own[np.array([self._owners(row) == set(proteins) for row in own], np.bool_)]
-        sequences = self._peptides.take(rows).sequences(self._proteome.residues)
-        first_of = {sequence: row for sequence, row in zip(sequences[::-1], rows[::-1], strict=True)}
-        peptides = self._peptides.take(np.array(list(first_of.values()), np.intp))
-        protein, offset = self._proteome.sequence(proteins[0]), self._proteome.offsets[proteins[0]]
-        drawbacks = [
-            _drawbacks(protein, start - offset, sequence)
-            for start, sequence in zip(peptides.start, first_of, strict=True)
-        ]
-        return Candidates(peptides, list(first_of), drawbacks)
+    peptide: Peptide
+    text: str  # its ProForma
+    charges: tuple[int, ...]  # the likeliest first
+    irt: float
+    others: tuple[int, ...] = ()  # the other proteins that hold it
+    drawbacks: tuple[str, ...] = ()
+    response: float | None = None  # the model's score
+    rank: int | None = None  # by that score, among its protein's candidates
+    place: float = 1.0
 
 
-def _drawbacks(protein: str, start: int, sequence: str) -> list[str]:
-    end = start + len(sequence)
-    found = [drawback for drawback, pattern in _DRAWBACKS.items() if pattern.search(sequence)]
-    if {*protein[max(start - 2, 0) : max(start - 1, 0)], *protein[end : end + 1]} & {"K", "R"}:
+def signal_peptide_end(protein: str) -> int:
+    """About where a signal peptide ends, judged by a hydrophobic core near the start; 0 if there is none."""
+    head = protein[: _LAST_CORE_START + _CORE_LENGTH]
+    for start in range(1, len(head) - _CORE_LENGTH + 1):
+        core = head[start : start + _CORE_LENGTH]
+        if (
+            sum(map(core.count, "AILFVMWC")) >= _CORE_HYDROPHOBIC
+            and core.count("A") <= _CORE_LENGTH // 2
+            and not any(code in core for code in "DEKR")
+        ):
+            return start + _CORE_LENGTH + _CORE_TO_CUT
+    return 0
+
+
+def drawbacks_of(protein: str, start: int, end: int, signal_end: int, irt: float) -> tuple[str, ...]:
+    sequence = protein[start:end]
+    found = [drawback for motif, drawback in _MOTIFS.items() if motif in sequence]
+    if sequence[0] in _FIRST_RESIDUES:
+        found.append(_FIRST_RESIDUES[sequence[0]])
+    if (start > 1 and protein[start - 2] in "KR") or protein[end : end + 1] in ("K", "R"):
         found.append("ragged end")
     if _SEQUON.search(protein, start, end + 2):
-        found.append("may be glycosylated")
-    if start < 2:
+        found.append("likely glycosylated" if signal_end else "glycosylation motif")
+    if start < signal_end:
+        found.append("likely signal peptide")
+    elif start < 2:
         found.append("protein N-terminus")
-    return found
+    if len(sequence) not in _USUAL_LENGTH:
+        found.append("under 7 or over 25 residues")
+    if not _USUAL_IRT[0] <= irt <= _USUAL_IRT[1]:
+        found.append("very hydrophobic" if irt > 0 else "very hydrophilic")
+    if _UNCUT.search(sequence):
+        found.append("missed cleavage")
+    return tuple(dict.fromkeys(found))
+
+
+class CandidateFinder:
+    """Digests and scores proteins in batches, and remembers them."""
+
+    def __init__(self, proteome: Proteome, models: Models, fixed: Sequence[ModificationRule]) -> None:
+        self._proteome, self._models, self._fixed = proteome, models, fixed
+        self._lookup = SequenceLookup(proteome)
+        self._known: dict[tuple[int, ...], list[Candidate]] = {}
+        self._loose: dict[Peptide, Candidate] = {}
+
+    def of(self, groups: Sequence[tuple[int, ...]]) -> list[list[Candidate]]:
+        """For each group of proteins that count as one, the peptides of its first, the strongest first."""
+        new = [group for group in dict.fromkeys(groups) if group not in self._known]
+        self._add(new, missed_cleavages=0)
+        self._add([group for group in new if all(each.others for each in self._known[group])], 1)
+        return [self._known[group] for group in groups]
+
+    def loose(self, peptides: Sequence[Peptide]) -> list[Candidate]:
+        """Peptides on their own, with no place in a protein."""
+        new = [peptide for peptide in dict.fromkeys(peptides) if peptide not in self._loose]
+        for peptide, charges, irt in zip(new, *self._predicted(new), strict=True):
+            self._loose[peptide] = Candidate(peptide, str(peptide), charges, irt)
+        return [self._loose[peptide] for peptide in peptides]
+
+    def _predicted(self, peptides: Sequence[Peptide]) -> tuple[list[tuple[int, ...]], list[float]]:
+        """Each peptide's charges, the likeliest first, and its iRT. Charge 4 comes last: it fragments poorly."""
+        odds = self._models.charge.probabilities(peptides)
+        is_doubly = odds[:, CHARGES.index(2)] >= odds[:, CHARGES.index(3)]
+        charges: list[tuple[int, ...]] = [(2, 3, 4) if each else (3, 2, 4) for each in is_doubly]
+        return charges, self._models.retention.predict(peptides).tolist()
+
+    def strangers(self, group: tuple[int, ...], owners: Sequence[int]) -> tuple[int, ...]:
+        """Owners outside the group. Isoforms and contaminant copies of a group's accession are inside."""
+        others = [owner for owner in owners if owner not in group]
+        if not others:
+            return ()
+        names = self._proteome.names
+        own = {found[1] for at in group if (found := _ACCESSION.search(names[at])) and not found[2]}
+        return tuple(
+            at for at in others if not (found := _ACCESSION.search(names[at])) or found[1] not in own
+        )
+
+    def _add(self, groups: list[tuple[int, ...]], missed_cleavages: int) -> None:
+        if not groups:
+            return
+        chosen = Proteome.from_entries(("", self._proteome.sequence(group[0])) for group in groups)
+        found = _digested(chosen, missed_cleavages)
+        scores = self._models.response.score(chosen, found)
+        order = np.lexsort((-scores, found.protein))
+        found, responses = found.take(order), scores[order].tolist()
+        sequences = found.sequences(chosen.residues)
+        peptides = [Peptide(sequence).with_fixed(self._fixed) for sequence in sequences]
+        owners, (charges, irts) = self._lookup.owners(sequences), self._predicted(peptides)
+        starts = (found.start - chosen.offsets[found.protein]).tolist()
+        bounds = found.protein.searchsorted(np.arange(len(groups) + 1)).tolist()
+        for number, group in enumerate(groups):
+            protein = chosen.sequence(number)
+            signal_end, first_rows = signal_peptide_end(protein), {}
+            for row in range(bounds[number], bounds[number + 1]):
+                first_rows.setdefault(isobaric(sequences[row]), row)
+            rows = [row for row in first_rows.values() if set(group) <= set(owners[row])]
+            self._known[group] = [
+                Candidate(
+                    peptides[row],
+                    str(peptides[row]),
+                    charges[row],
+                    irts[row],
+                    self.strangers(group, owners[row]),
+                    drawbacks_of(
+                        protein, starts[row], starts[row] + len(sequences[row]), signal_end, irts[row]
+                    ),
+                    responses[row],
+                    rank + 1,
+                    1 - rank / len(rows),
+                )
+                for rank, row in enumerate(rows)
+            ]
+
+
+def _digested(proteome: Proteome, missed_cleavages: int) -> Digest:
+    return digest(
+        proteome.residues,
+        proteome.offsets,
+        missed_cleavages=missed_cleavages,
+        min_length=MIN_LENGTH,
+        max_length=MAX_LENGTH,
+    )

@@ -1,182 +1,304 @@
-"""From targets to transitions, for the unlabelled peptide."""
+"""From targets to a scheduled assay for the unlabelled peptides. The command and the daemon both design here."""
 
-from collections.abc import Container, Sequence
-from dataclasses import dataclass
-
-import numpy as np
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
 
 from mzpilot.chemistry.modifications import ModificationRule
-from mzpilot.chemistry.peptide import Peptide
 from mzpilot.domain.assay import Assay, Transition
-from mzpilot.domain.instruments import Instrument
 from mzpilot.domain.proteome import Proteome
-from mzpilot.models.charge import ChargeModel
-from mzpilot.models.fragments import FragmentModel
-from mzpilot.models.response import ResponseModel
-from mzpilot.models.retention import RetentionModel
-from mzpilot.transitions.candidates import Background
+from mzpilot.domain.settings.assay import AssaySettings
+from mzpilot.errors import UserError
+from mzpilot.formats.peptide_notation import ALKYLATION
+from mzpilot.transitions.candidates import CandidateFinder, Models
+from mzpilot.transitions.energies import Energies
+from mzpilot.transitions.evidence import Knowledge, Library
+from mzpilot.transitions.labels import STANDARDS
+from mzpilot.transitions.limits import Limits, injection_loads
+from mzpilot.transitions.lookup import isobaric
+from mzpilot.transitions.plan import MEASURED_TIME, PREDICTED_TIME, STANDARD, Design, ProteinPlan, Swaps
+from mzpilot.transitions.products import Product, ProductChooser
+from mzpilot.transitions.ranking import Experience, Option, Ranker, Ranking
+from mzpilot.transitions.requests import gather
+from mzpilot.transitions.schedule import Demand, Slot, choose_slots, deal, peak_load
 from mzpilot.transitions.targets import Target
+from mzpilot.transitions.windows import Clock
 
-# Peptides are ranked by their place in the response model's order, from 0 to 1, with these added.
-_SEEN_BONUS = 0.5
-_DRAWBACK_COST = 0.35
-_MIN_ORDINAL = 3  # shorter ions are common to too many peptides
-_PRECURSOR_CLEARANCE_MZ = 5.0
-_PRODUCT_CLEARANCE_MZ = 1.0
-_B_ION_WORTH_IN_A_QUADRUPOLE = 0.5
-_USUAL_IRT = (-30.0, 130.0)  # outside, a peptide is barely retained or barely eluted
-
-
-@dataclass(frozen=True)
-class Models:
-    response: ResponseModel
-    charge: ChargeModel
-    fragments: FragmentModel
-    retention: RetentionModel
-
-
-@dataclass(frozen=True)
-class _Option:
-    peptide: Peptide
-    charge: int
-    irt: float
-    merit: float
-    drawbacks: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Design:
-    assay: Assay
-    missing: list[str]  # targets without any usable peptide
+# A stand-in may be this much worse in merit: never enough to take on a serious drawback or to lose evidence.
+_MAX_SWAP_LOSS, _MAX_STAND_INS = 0.45, 10
+_STANDARD_TRANSITIONS = 3
+_SHOWN_WARNINGS = 30
 
 
 class Designer:
-    """Designs lists for one proteome and instrument. It remembers predictions, so a refresh is cheap.
-
-    Evidence from a labelled run says only which peptides exist in the sample. Charges, fragments and iRT are
-    always predicted for the unlabelled form.
-    """
+    """Designs for one proteome and one set of settings. It remembers predictions, so a refresh is cheap."""
 
     def __init__(
         self,
         proteome: Proteome,
-        instrument: Instrument,
-        models: Models,
-        fixed: Sequence[ModificationRule],
-        peptides: int = 2,
-        transitions: int = 4,
+        settings: AssaySettings | None = None,
+        fixed: Sequence[ModificationRule] = (ALKYLATION,),
+        models: Models | None = None,
+        library: Library | None = None,
     ) -> None:
-        self._proteome, self._instrument, self._models, self._fixed = proteome, instrument, models, fixed
-        self._peptides, self._transitions = peptides, transitions
-        self._background = Background(proteome)
-        self._options: dict[Target, list[_Option]] = {}
-        self._products: dict[_Option, list[tuple[str, int, float, float]]] = {}
+        settings, models, library = settings or AssaySettings(), models or Models(), library or Library()
+        self._proteome, self._settings, self._fixed, self._models = proteome, settings, fixed, models
+        self.limits = Limits.of(settings)
+        self._energies = Energies(self.limits.instrument, settings.energies)
+        self._finder = CandidateFinder(proteome, models, fixed)
+        self._ranker = Ranker(proteome, self._finder, settings, self.limits.instrument, library)
+        self._clock = Clock(models.retention, library, settings, self.limits)
+        self._products = ProductChooser(proteome, fixed, models, self.limits, library)
 
     def design(
-        self, targets: Sequence[Target], identified: Container[str], at_most: int | None = None
+        self,
+        targets: Sequence[Target],
+        knowledge: Knowledge | None = None,
+        identified: Container[str] = frozenset(),
+        *,
+        hits: Sequence[Target] = (),
+        previous: Assay = (),
+        notes: Mapping[str, Sequence[str]] | None = None,
+        allow_swaps: bool = True,
     ) -> Design:
-        """Transitions for each target, or for the first `at_most` that can have any.
+        """Choose, schedule and check an assay.
 
-        `identified` holds bare sequences, with I written as L.
+        Parameters
+        ----------
+        targets
+            Proteins and pinned peptides, the most wanted first.
+        knowledge
+            What unlabelled runs showed. It sets peptides, charges, fragments and times.
+        identified
+            Bare sequences, with I as L, that any run found. They inform only the choice of peptides.
+        hits
+            Further proteins, of which the first `max_hits` that can be measured are taken.
+        previous
+            The list so far, which is kept wherever the evidence has not clearly moved.
+        notes
+            Remarks on proteins, by name, for the page.
+        allow_swaps
+            Whether a peptide may make way for one that elutes at a quieter time.
         """
-        assay: list[Transition] = []
-        missing: list[str] = []
-        taken: set[Peptide] = set()
-        for number, target in enumerate(targets):
-            if number - len(missing) == at_most:
-                break
-            if target not in self._options:
-                self._options[target] = self._weigh(target)
-
-            def is_seen(option: _Option) -> bool:
-                return option.peptide.sequence.replace("I", "L") in identified
-
-            ranked = sorted(
-                self._options[target], key=lambda option: -option.merit - _SEEN_BONUS * is_seen(option)
-            )
-            chosen = [option for option in ranked[: self._peptides] if option.peptide not in taken]
-            taken.update(option.peptide for option in chosen)
-            for option in chosen:
-                assay += self._rows(target, option, is_seen(option))
-            if not ranked:
-                missing.append(str(target.peptide or target.name(self._proteome)))
-        return Design(tuple(assay), missing)
-
-    def _weigh(self, target: Target) -> list[_Option]:
-        if target.peptide:
-            own_sites = {position for position, _ in target.peptide.shifts}
-            fixed = Peptide(target.peptide.sequence).with_fixed(self._fixed).shifts
-            peptides = [target.peptide.shifted(shift for shift in fixed if shift[0] not in own_sites)]
-            places, drawbacks = np.ones(1), [["shared by several proteins"] * (len(target.proteins) > 1)]
-        else:
-            candidates = self._background.candidates(target.proteins)
-            if not candidates.sequences:
-                return []
-            peptides = [Peptide(sequence).with_fixed(self._fixed) for sequence in candidates.sequences]
-            order = self._models.response.score(self._proteome, candidates.peptides).argsort(kind="stable")
-            places, drawbacks = (order.argsort() + 1) / len(order), candidates.drawbacks
-        options = []
-        charges, irts = (
-            self._models.charge.predict(peptides).tolist(),
-            self._models.retention.predict(peptides).tolist(),
-        )
-        for peptide, charge, irt, place, against in zip(
-            peptides, charges, irts, places.tolist(), drawbacks, strict=True
-        ):
-            charge = next((z for z in range(charge, 5) if peptide.mz(z) <= self._instrument.max_mz), 0)
-            against = against + ["elutes very early or late"] * (not _USUAL_IRT[0] < irt < _USUAL_IRT[1])
-            if charge:
-                options.append(
-                    _Option(peptide, charge, irt, place - _DRAWBACK_COST * len(against), tuple(against))
-                )
-        return options
-
-    def _choose_products(self, option: _Option) -> list[tuple[str, int, float, float]]:
-        """The name, charge, m/z and relative intensity of the best fragments."""
-        peptide, instrument = option.peptide, self._instrument
-        ions = self._models.fragments.predict([peptide], [option.charge])
-        b_worth = _B_ION_WORTH_IN_A_QUADRUPOLE if instrument.is_triple_quad else 1.0
-        chosen: list[tuple[str, int, float, float]] = []
-        for ion in np.argsort(-ions.intensity * np.where(ions.ion_type == "b", b_worth, 1), kind="stable"):
-            series, ordinal, charge = (
-                str(ions.ion_type[ion]),
-                int(ions.ordinal[ion]),
-                int(ions.fragment_charge[ion]),
-            )
-            mz = float((peptide.b_ions if series == "b" else peptide.y_ions)(charge)[ordinal - 1])
-            if (
-                ordinal >= _MIN_ORDINAL
-                and instrument.min_mz <= mz <= instrument.max_mz
-                and abs(mz - peptide.mz(option.charge)) > _PRECURSOR_CLEARANCE_MZ
-                and all(abs(mz - other[2]) > _PRODUCT_CLEARANCE_MZ for other in chosen)
-            ):
-                chosen.append((f"{series}{ordinal}", charge, mz, round(float(ions.intensity[ion]), 3)))
-            if len(chosen) == self._transitions:
-                break
-        return sorted(chosen, key=lambda product: -product[3])
-
-    def _rows(self, target: Target, option: _Option, is_seen: bool) -> list[Transition]:
-        if option not in self._products:
-            self._products[option] = self._choose_products(option)
-        peptide, charge = option.peptide, option.charge
-        evidence = [
-            "identified" if is_seen else "predicted",
-            *option.drawbacks,
-            *self._models.fragments.flags([peptide], [charge]),
+        experience = Experience.of(knowledge or Knowledge(), identified, previous)
+        rankings, standards = self._rank(targets, hits, experience), self._standards()
+        gradient = self._clock.gradient(experience.knowledge)
+        shortlists = [_shortlist(ranking, allow_swaps) for ranking in rankings]
+        first_choices = [
+            *standards,
+            *(each for ranking in rankings for each in ranking.options[: ranking.count]),
         ]
+        needs_windows = sum(map(self._size, first_choices)) > self.limits.capacity
+        options = [*standards, *(option for shortlist in shortlists for option in shortlist)]
+        self._clock.set_times(options, gradient, experience, gradient.is_measured or needs_windows)
+        if self.limits.has_one_window:
+            shortlists = _with_one_window(shortlists, options, first_choices)
+        chosen, injections = self._schedule(rankings, shortlists, standards)
+        assay = self._assay(injections | dict.fromkeys(standards), experience)
+        run_length_min = self._clock.run_length_min(experience.knowledge)
+        loads = injection_loads(assay, self.limits, run_length_min)
+        if any(load.peak > self.limits.capacity for load in loads):
+            raise self._too_small()
+        plans = [_plan(ranking, taken, notes or {}) for ranking, taken in zip(rankings, chosen, strict=True)]
+        design = Design(
+            assay, plans, self.limits, loads, gradient, run_length_min, _swaps(rankings, chosen), []
+        )
+        return replace(design, warnings=self._warnings(design, rankings, experience))
+
+    def _rank(
+        self, targets: Sequence[Target], hits: Sequence[Target], experience: Experience
+    ) -> list[Ranking]:
+        taken = self._settings.max_hits
+        while True:
+            requests = gather([*targets, *hits[:taken]], self._proteome, self._fixed)
+            rankings = self._ranker.rank(requests, experience)
+            wanted = {hit.proteins for hit in hits[:taken]}
+            usable = sum(each.request.proteins in wanted for each in rankings if each.options)
+            missing = self._settings.max_hits - usable
+            if missing <= 0 or taken >= len(hits):
+                return rankings
+            taken += missing
+
+    def _standards(self) -> list[Option]:
+        kit = self._settings.standards
+        labels = ("heavy",) if kit == "prtc" else ("light",)
+        return [
+            Option(candidate, f"iRT-{kit}", 2, 0.0, [STANDARD], True, labels=labels)
+            for candidate in self._finder.loose(list(STANDARDS[kit]))
+        ]
+
+    def _count(self, option: Option) -> int:
+        wanted = self._settings.transitions
+        return max(
+            min(wanted, _STANDARD_TRANSITIONS) if STANDARD in option.evidence else wanted, len(option.ions)
+        )
+
+    def _size(self, option: Option) -> int:
+        ions = min(self._count(option), 4 * len(option.candidate.peptide.sequence))
+        return len(option.labels) * (ions if self.limits.instrument.is_triple_quad else 1)
+
+    def _slot(self, option: Option) -> Slot:
+        span = self.limits.span(option.rt_min, option.window_min)
+        return Slot(span, self._size(option), option.merit, option.is_pinned)
+
+    def _too_small(self) -> UserError:
+        return UserError(
+            f"The limit of {self.limits.capacity} {self.limits.unit} at once has no room for one peptide and any "
+            "standards. Ask for fewer --transitions, or loosen --max-concurrent or --min-dwell-ms."
+        )
+
+    def _schedule(
+        self, rankings: list[Ranking], shortlists: list[list[Option]], standards: list[Option]
+    ) -> tuple[list[list[Option]], dict[Option, int | None]]:
+        """Each protein's peptides, and each peptide's injection."""
+        capacity = self.limits.capacity - peak_load([self._slot(option) for option in standards])
+        max_slots = self.limits.max_peptides and self.limits.max_peptides - len(standards)
+        demands = [
+            Demand([self._slot(option) for option in shortlist], ranking.count, ranking.request.is_required)
+            for ranking, shortlist in zip(rankings, shortlists, strict=True)
+        ]
+        if any(slot.size > capacity for demand in demands for slot in demand.slots):
+            raise self._too_small()
+        picks = choose_slots(demands, capacity, self._settings.max_injections, max_slots)
+        chosen = [[shortlist[at] for at in each] for shortlist, each in zip(shortlists, picks, strict=True)]
+        # Relatives that are measured together, and standards that are also targets, would be listed twice.
+        distinct = {(each.candidate.text, each.charge, each.labels): each for each in standards}
+        options = [
+            option
+            for each in chosen
+            for option in each
+            if distinct.setdefault((option.candidate.text, option.charge, option.labels), option) is option
+        ]
+        numbers = deal(
+            [self._slot(each) for each in options], [each.protein for each in options], capacity, max_slots
+        )
+        return chosen, dict(zip(options, numbers, strict=True))
+
+    def _assay(self, injections: dict[Option, int | None], experience: Experience) -> Assay:
+        options = list(injections)
+        products = self._products.choose(options, [self._count(option) for option in options], experience)
+        doubts = self._models.fragments.flags(
+            [option.candidate.peptide for option in options], [option.charge for option in options]
+        )
+        return tuple(
+            row
+            for option, own, doubt in zip(options, products, doubts, strict=True)
+            for row in self._rows(option, own, doubt, injections[option])
+        )
+
+    def _rows(
+        self, option: Option, products: list[Product], doubt: str, injection: int | None
+    ) -> list[Transition]:
+        energy = self._energies.of(option.candidate.peptide, option.charge)
+        evidence = ["; ".join(filter(None, [*option.evidence, *each.remarks, doubt])) for each in products]
+        forms = [(label, peptide, peptide.mz(option.charge)) for label, peptide in option.forms()]
         return [
             Transition(
-                protein=target.name(self._proteome),
+                protein=option.protein,
                 peptide=peptide,
-                precursor_charge=charge,
-                precursor_mz=peptide.mz(charge),
-                fragment=fragment,
-                product_charge=product_charge,
-                product_mz=product_mz,
-                collision_energy=self._instrument.collision_energy(peptide.mz(charge), charge),
-                evidence="; ".join(filter(None, evidence)),
+                precursor_charge=option.charge,
+                precursor_mz=precursor_mz,
+                fragment=product.ion.fragment,
+                product_charge=product.ion.charge,
+                product_mz=product.mz[form],
+                label="heavy" if label == "heavy" else "light",
+                collision_energy=energy,
+                rt_min=option.rt_min,
+                window_min=option.window_min,
+                evidence=basis,
                 irt=round(option.irt, 1),
-                relative_intensity=intensity,
+                relative_intensity=product.intensity,
+                injection=injection,
             )
-            for fragment, product_charge, product_mz, intensity in self._products[option]
+            for form, (label, peptide, precursor_mz) in enumerate(forms)
+            for product, basis in zip(products, evidence, strict=True)
         ]
+
+    def _warnings(self, design: Design, rankings: list[Ranking], experience: Experience) -> list[str]:
+        settings, instrument, assay = self._settings, self.limits.instrument, design.assay
+        left_out: dict[str, list[str]] = {}
+        for plan in design.proteins:
+            left_out.setdefault(plan.left_out, []).append(plan.name)
+        warnings = [f"Left out, since {why}: {', '.join(names)}." for why, names in left_out.items() if why]
+        shared = {
+            f"{row.peptide.sequence} is {remark}": None
+            for row in assay
+            for remark in row.evidence.split("; ")
+            if remark.startswith("shared by")
+        }
+        known = {isobaric(each.peptide) for plan in design.proteins for each in plan.verdicts}
+        lists = {
+            "Not unique, so they measure these proteins together": list(shared),
+            f"Fewer than {settings.peptides} usable peptides": [
+                each.request.name
+                for each in rankings
+                if each.request.is_whole and 0 < each.count < settings.peptides
+            ],
+            f"Pinned, but beyond the m/z range of some {instrument.name} models": [
+                f"{row.peptide} {row.fragment}"
+                for row in assay
+                if max(row.precursor_mz, row.product_mz) > instrument.max_mz
+            ],
+            "An energy was set for peptides that are not in the assay": sorted(
+                self._energies.sequences - {isobaric(row.peptide.sequence) for row in assay}
+            ),
+            "Banned, but no candidate of any target (I is shown as L)": sorted(
+                self._ranker.bans
+                - {"".join(filter(str.isalpha, text)) for text in known if self._ranker.bans}
+            ),
+        }
+        for title, items in lists.items():
+            more = f"; and {len(items) - _SHOWN_WARNINGS:,} more" if len(items) > _SHOWN_WARNINGS else ""
+            warnings += [f"{title}: {'; '.join(items[:_SHOWN_WARNINGS])}{more}."] * bool(items)
+        if settings.max_injections and len(design.loads) > settings.max_injections:
+            warnings.append(f"What is pinned needs {len(design.loads)} injections, more than were allowed.")
+        if experience.knowledge.measured.times and not design.gradient.is_measured:
+            warnings.append(
+                f"The {len(experience.knowledge.measured.times):,} peptides with measured times are too few, or "
+                "too close in time or out of order, to show the gradient. Give a whole run, or retention standards."
+            )
+        return warnings
+
+
+def _shortlist(ranking: Ranking, allow_swaps: bool) -> list[Option]:
+    first = ranking.options[: ranking.count]
+    if not allow_swaps or not first or first[-1].is_pinned:
+        return first
+    others = ranking.options[ranking.count : ranking.count + _MAX_STAND_INS]
+    return first + [option for option in others if option.merit >= first[-1].merit - _MAX_SWAP_LOSS]
+
+
+def _with_one_window(
+    shortlists: list[list[Option]], options: list[Option], first_choices: list[Option]
+) -> list[list[Option]]:
+    """Every window becomes as wide as the widest first choice's. Stand-ins that need more are given up."""
+    width_min = max((option.window_min or 0 for option in first_choices), default=0)
+    kept = [
+        [option for option in shortlist if (option.window_min or 0) <= width_min] for shortlist in shortlists
+    ]
+    for option in options:
+        option.window_min = option.window_min and width_min
+    return kept
+
+
+def _plan(ranking: Ranking, chosen: list[Option], notes: Mapping[str, Sequence[str]]) -> ProteinPlan:
+    name, first = ranking.request.name, ranking.options[: ranking.count]
+    verdicts = [
+        option.verdict(True, "; ".join([*option.evidence, *["quieter time"] * (option not in first)]))
+        for option in chosen
+    ]
+    for option in (option for option in ranking.options if option not in chosen):
+        drawbacks = [each for each in option.evidence[1:] if each not in (MEASURED_TIME, PREDICTED_TIME)]
+        reason = "no room at its time" if option in first else "; ".join(drawbacks) or "others rank higher"
+        verdicts.append(option.verdict(False, reason))
+    left_out = "" if chosen else ranking.obstacle or "the allowed injections are full"
+    return ProteinPlan(name, verdicts + ranking.rejected, left_out, tuple(notes.get(name, ())))
+
+
+def _swaps(rankings: list[Ranking], chosen: list[list[Option]]) -> Swaps:
+    swaps = Swaps([], [])
+    for ranking, taken in zip(rankings, chosen, strict=True):
+        first = ranking.options[: ranking.count]
+        if len(taken) == len(first):
+            swaps.first_choices.extend(option.verdict(False, "") for option in first if option not in taken)
+            swaps.stand_ins.extend(option.verdict(True, "") for option in taken if option not in first)
+    return swaps

@@ -1,64 +1,72 @@
-"""The experiment's transition list on disk: `assay.tsv`, the vendor's file, and every earlier version."""
+"""The experiment's transition list on disk: `assay.tsv`, the vendor's files, and every earlier version."""
 
+import contextlib
 import datetime
 import re
 from pathlib import Path
 
 from mzpilot.domain.assay import Assay
 from mzpilot.domain.instruments import Instrument
-from mzpilot.export.write import export_assay, method_suffix
+from mzpilot.errors import UserError
+from mzpilot.export.write import method_suffix
 from mzpilot.formats.assay import read_assay, write_assay
-from mzpilot.formats.files import read_text, write_bytes
+from mzpilot.formats.files import write_bytes
+from mzpilot.transitions.changes import describe_changes
+from mzpilot.workflows.design_files import write_lists
 
 
-def _precursors(assay: Assay) -> dict[str, str]:
-    return {f"{row.protein} {row.peptide} {row.precursor_charge}+": row.evidence for row in assay}
+def _stored(path: Path) -> Assay:
+    """A list that is gone or damaged only means that the next is compared with nothing."""
+    with contextlib.suppress(UserError):
+        return read_assay(path)
+    return ()
 
 
 class MethodFolder:
-    """A version is a folder under `methods/history`, made whenever the vendor's file changes."""
+    """A version is a folder under `methods/history`, made whenever what the instrument would do changes."""
 
-    def __init__(self, out: Path, instrument: Instrument, run_length_min: float) -> None:
-        self._out, self._instrument, self._run_length_min = out, instrument, run_length_min
-        self._history = out / "methods" / "history"
-        self.path = out / "methods" / f"{instrument.name}{method_suffix(instrument)}"
-        numbers = [
-            int(folder.name)
-            for folder in self._history.glob("*")
-            if re.fullmatch(r"\d+", folder.name, re.ASCII)
-        ]
-        self.version = max(numbers, default=0)
+    def __init__(self, out: Path, instrument: Instrument) -> None:
+        self._out, self._instrument = out, instrument
+        self.folder = out / "methods"
+        self._history = self.folder / "history"
+        self.paths = [self.folder / f"{instrument.name}{method_suffix(instrument)}"]
+        names = (path.parent.name for path in self._history.glob("*/changes.txt"))
+        self.version = max((int(name) for name in names if re.fullmatch("[0-9]+", name)), default=0)
         self.notes: list[str] = []
+        self.current = _stored(self._folder_of(self.version) / "assay.tsv") if self.version else ()
+        self.settled = _stored(self._history / "settled.tsv") if self.version else ()  # the last final list
+        self._listed: Assay | None = None
         self._written: Assay | None = None
 
-    def publish(self, assay: Assay, reason: str) -> None:
+    def _folder_of(self, version: int) -> Path:
+        return self._history / f"{version:04d}"
+
+    def publish(self, assay: Assay, reason: str, run_length_min: float, is_final: bool) -> None:
         """Raises `UserError` if a file cannot be replaced; calling again then finishes the job."""
-        if assay == self._written:
-            return
-        write_assay(assay, self._out / "assay.tsv")
-        self.notes = export_assay(assay, self._instrument, self.path, run_length_min=self._run_length_min)
-        previous, content = self._history / f"{self.version:04d}", self.path.read_bytes()
-        kept = previous / self.path.name
-        if (assay or self.version) and not (kept.exists() and kept.read_bytes() == content):
-            folder = self._history / f"{self.version + 1:04d}"
-            write_assay(assay, folder / "assay.tsv")
-            write_bytes(folder / "changes.txt", self._describe(assay, previous, reason).encode())
-            write_bytes(folder / self.path.name, content)
-            self.version += 1
-        self._written = assay
+        if assay != self._listed:
+            changes = describe_changes(self.current, assay)
+            if changes or self._listed is None:
+                self._listed = None  # until all the files agree again
+                self.paths, self.notes = write_lists(
+                    assay, self._instrument, self.folder, self._instrument.name, run_length_min
+                )
+            if changes:
+                self._keep_version(assay, [reason, *changes])
+            self.current = self._listed = assay
+        if is_final and assay != self.settled:
+            write_assay(assay, self._history / "settled.tsv")
+            self.settled = assay
+        if assay != self._written:
+            write_assay(assay, self._out / "assay.tsv")
+            self._written = assay
 
-    def _describe(self, assay: Assay, previous: Path, reason: str) -> str:
-        before = _precursors(read_assay(previous / "assay.tsv")) if self._has_rows(previous) else {}
-        after = _precursors(assay)
-        lines = [f"{datetime.datetime.now().astimezone():%Y-%m-%d %H:%M:%S %z}", reason]
-        lines += [
-            f"added {precursor} ({evidence})"
-            for precursor, evidence in after.items()
-            if precursor not in before
-        ]
-        lines += [f"removed {precursor}" for precursor in before if precursor not in after]
-        return "\n".join(lines) + "\n"
-
-    @staticmethod
-    def _has_rows(folder: Path) -> bool:
-        return (folder / "assay.tsv").exists() and read_text(folder / "assay.tsv").count("\n") > 1
+    def _keep_version(self, assay: Assay, lines: list[str]) -> None:
+        folder = self._folder_of(self.version + 1)
+        write_assay(assay, folder / "assay.tsv")
+        for path in self.paths:
+            write_bytes(folder / path.name, path.read_bytes())
+        now = f"{datetime.datetime.now().astimezone():%Y-%m-%d %H:%M:%S %z}"
+        write_bytes(
+            folder / "changes.txt", "\n".join([now, *lines, ""]).encode()
+        )  # last: it marks a whole version
+        self.version += 1

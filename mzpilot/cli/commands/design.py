@@ -1,0 +1,109 @@
+"""`mzpilot design`."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from mzpilot.cli.options import settings_path
+from mzpilot.cli.terminal import note, progress, say
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class DesignFlags:
+    fasta: str | None = None
+    """All proteins that may be in the sample. Peptides must be unique among them."""
+    targets: str | None = None
+    """Accessions, entry names, gene names or peptides, one a line, the most wanted first."""
+    panel: str | None = None
+    """A locked panel. Its transitions and normalisers are pinned."""
+    instrument: str | None = None
+    """Such as altis (the default), sciex or exploris."""
+    heavy: bool | None = None
+    """Give each peptide a heavy partner: Lys +8, Arg +10."""
+    peptides: int | None = None
+    """For each protein; 2 unless told."""
+    transitions: int | None = None
+    """For each peptide; 4 unless told."""
+    fixed_mods: Annotated[list[str] | None, Parameter(name="--fixed-mod")] = None
+    """Such as C=45.987721; repeat for more. Cys is carbamidomethyl unless told."""
+    library: str | None = None
+    """A spectral library: MSP, blib, or an OpenSWATH, DIA-NN or Spectronaut table."""
+    pins: Annotated[list[str] | None, Parameter(name="--pin")] = None
+    """A peptide that must be used (VEIFYR, "VEIFYR/2 y4 y5", VEIFYR_413.73_598.30), or a file of them."""
+    bans: Annotated[list[str] | None, Parameter(name="--ban")] = None
+    """A peptide that must not be used, or a file of them."""
+    allow_shared: bool | None = None
+    """Measure a protein that has no unique peptide together with its relatives."""
+    max_hits: int | None = None
+    """How many hits --from takes; 10 unless told."""
+    standards: str | None = None
+    """Retention standards for every injection: biognosys, prtc or cirt."""
+    energies: Annotated[list[str] | None, Parameter(name="--energy")] = None
+    """A collision energy: 25 for all, "2=0.034*mz+2.3" for a charge, VEIFYR=17 for a peptide; repeat for more."""
+    run_length_min: float | None = None
+    """The length of the targeted run; 60 unless told."""
+    peak_width_s: float | None = None
+    """A peak's width at its base; 30 unless told."""
+    points_per_peak: int | None = None
+    """10 unless told."""
+    min_dwell_ms: float | None = None
+    """20 on a triple quadrupole and 54 on an Orbitrap, unless told."""
+    max_concurrent: int | None = None
+    """A further limit on the transitions (in PRM, precursors) at one time."""
+    max_injections: int | None = None
+    """Proteins that do not fit are listed. Without it the assay is split as far as needed."""
+    min_window_min: float | None = None
+    """The narrowest window; 2 unless told."""
+
+
+def design(
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    experiment: Annotated[Path | None, Parameter(name="--from")] = None,
+    calibrate: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
+    flags: DesignFlags | None = None,
+    energy_steps: int = 0,
+    energy_step_v: float = 2.0,
+    config: Path | None = None,
+) -> None:
+    """Choose peptides and transitions for proteins, and schedule them.
+
+    Parameters
+    ----------
+    output
+        The assay to write. Its page, order list and vendor files go beside it.
+    experiment
+        An experiment's folder, for its hits and what its runs observed.
+    calibrate
+        Unlabelled runs on the targeted gradient: spectra, tables of peptide and rt_min, or output folders.
+    energy_steps
+        Also write injections that try this many collision energies on either side.
+    energy_step_v
+        The size of those steps.
+    config
+        The settings file; by default mzpilot.toml, if this folder has one.
+    """
+    from mzpilot.formats.settings_file import load_settings
+    from mzpilot.workflows.design import DesignFiles, design_assay, peptide_lists, write_design
+
+    overrides = asdict(flags or DesignFlags())
+    inputs = [*(calibrate or ()), *([experiment / "proteins.tsv"] if experiment else ())]
+    for key in ("pins", "bans"):
+        inputs += map(Path, overrides[key] or ())
+        overrides[key] = overrides[key] and peptide_lists(overrides[key])
+    settings = load_settings(settings_path(config), overrides)
+    named = (settings.search.fasta, settings.assay.targets, settings.assay.panel, settings.assay.library)
+    DesignFiles(output).check([*inputs, *(Path(name) for name in named if name)])
+    with progress("Designing") as on_progress:
+        made = design_assay(settings, experiment, calibrate or (), on_progress)
+        written = write_design(made, output, energy_steps, energy_step_v)
+    for warning in made.warnings:
+        note(warning)
+    say("\n".join([*made.summary(), *written]))
+
+
+def register(app: App) -> None:
+    app.command(design)

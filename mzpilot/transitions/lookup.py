@@ -1,0 +1,76 @@
+"""Which proteins hold a stretch of sequence, anywhere and with I and L as equal."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mzpilot.domain.proteome import Proteome
+
+_WORD = 8  # letters that are compared as one integer
+_ANCHOR = 7
+_FILTER_BITS = 20
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)
+_CHUNK = 1 << 16
+
+
+def isobaric(sequence: str) -> str:
+    return sequence.replace("I", "L")
+
+
+def _words(text: bytes) -> NDArray[np.uint64]:
+    """The eight letters from each place in a text, without copying them."""
+    return np.ndarray(len(text), "<u8", text + bytes(_WORD), strides=(1,))
+
+
+def _slots(words: NDArray[np.uint64]) -> NDArray[np.int64]:
+    return ((words * _SCATTER) >> np.uint64(64 - _FILTER_BITS)).view(np.int64)
+
+
+class SequenceLookup:
+    """Finds any number of sequences in one pass over a proteome."""
+
+    def __init__(self, proteome: Proteome) -> None:
+        self._offsets = proteome.offsets
+        self._text = proteome.residues.tobytes().replace(b"I", b"L")
+        self._words = _words(self._text)
+
+    def owners(self, sequences: Sequence[str]) -> list[tuple[int, ...]]:
+        """For each sequence, the proteins that hold it, in their order in the proteome."""
+        keys = [isobaric(sequence).encode() for sequence in sequences]
+        by_anchor_size: dict[int, dict[bytes, None]] = defaultdict(dict)
+        for key in keys:
+            by_anchor_size[min(len(key), _ANCHOR)][key] = None
+        found: dict[bytes, dict[int, None]] = defaultdict(dict)
+        for size, group in by_anchor_size.items():
+            wanted = list(group)
+            for number, start, protein in zip(*self._likely_places(wanted, size), strict=True):
+                if self._text.startswith(wanted[number], start):
+                    found[wanted[number]][protein] = None
+        return [tuple(found.get(key, ())) for key in keys]
+
+    def _likely_places(self, keys: list[bytes], size: int) -> tuple[list[int], list[int], list[int]]:
+        """The key, start and protein wherever a key's first and last `size` letters fit."""
+        mask = np.uint64((1 << 8 * size) - 1)
+        length = np.array([len(key) for key in keys])
+        joined, ends = _words(b"".join(keys)), np.cumsum(length)
+        heads, tails = joined[ends - length] & mask, joined[ends - size] & mask
+        may_start = np.zeros(1 << _FILTER_BITS, np.bool_)
+        may_start[_slots(heads)] = True
+        places = np.concatenate(
+            [
+                first + np.flatnonzero(may_start.take(_slots(self._words[first : first + _CHUNK] & mask)))
+                for first in range(0, len(self._words), _CHUNK)
+            ]
+        )
+        there = self._words[places] & mask
+        order = there.argsort()
+        low, high = (there[order].searchsorted(heads, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        key = np.repeat(np.arange(len(keys)), high - low)
+        start = places[order[np.arange(len(key)) - (np.cumsum(high - low) - high)[key]]]
+        protein = self._offsets.searchsorted(start, "right") - 1
+        fits = np.flatnonzero(start + length[key] <= self._offsets[protein + 1])
+        fits = fits[self._words[start[fits] + length[key[fits]] - size] & mask == tails[key[fits]]]
+        fits = fits[start[fits].argsort(kind="stable")]
+        return key[fits].tolist(), start[fits].tolist(), protein[fits].tolist()

@@ -1,0 +1,171 @@
+"""Designing an assay from files, and writing it with all that goes with it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from mzpilot.domain.observations import Observations
+from mzpilot.domain.proteome import Proteome
+from mzpilot.domain.settings import Settings
+from mzpilot.errors import UserError
+from mzpilot.formats.assay import write_assay
+from mzpilot.formats.fasta import read_fasta
+from mzpilot.formats.observations import experiment_observations
+from mzpilot.formats.peptide_notation import parse_notation
+from mzpilot.formats.peptide_tables import is_trusted, open_results
+from mzpilot.formats.tables import read_table
+from mzpilot.formats.targets import read_targets
+from mzpilot.reports.assay import write_assay_page
+from mzpilot.transitions.evidence import Knowledge
+from mzpilot.transitions.hits import convincing_hits, hit_targets
+from mzpilot.transitions.injections import energy_steps_assay, scouting_assay
+from mzpilot.transitions.lookup import isobaric
+from mzpilot.transitions.plan import Design
+from mzpilot.transitions.targets import Target, find_targets
+from mzpilot.workflows.design_evidence import read_calibration
+from mzpilot.workflows.design_files import write_lists, write_order_list, write_reasons
+from mzpilot.workflows.design_inputs import load_designer
+
+_MAX_ENERGY_STEPS = 10
+
+
+def peptide_lists(values: Sequence[str]) -> list[str]:
+    """Peptides as typed, with the lines of any files among them."""
+    return [
+        text for value in values for text in (read_targets(Path(value)) if Path(value).is_file() else [value])
+    ]
+
+
+def _hits(folder: Path, proteome: Proteome) -> list[Target]:
+    path = folder / "proteins.tsv"
+    if not path.is_file():
+        raise UserError(f"{folder} has no proteins.tsv. Name the --out folder of a run with a FASTA file.")
+    numbers = ("lower95", "upper95", "q_value", "n_peptides")
+    table = read_table(path, ["protein", *numbers])
+    changes = pl.DataFrame(
+        [
+            pl.Series("protein", table.text("protein"), pl.String),
+            pl.Series(
+                "is_contaminant",
+                [cell.lower() == "true" for cell in table.text("is_contaminant", optional=True)],
+                pl.Boolean,
+            ),
+            *(pl.Series(name, table.numbers(name)).fill_nan(None) for name in numbers),
+        ]
+    )
+    return hit_targets(convincing_hits(changes)["protein"].to_list(), proteome)
+
+
+def _identified(folder: Path) -> set[str]:
+    texts: set[str] = set()
+    for path in [*folder.glob("psms.tsv"), *folder.glob("*/psms.tsv")]:
+        table = open_results(path)
+        texts.update(
+            text for text, keep in zip(table.text("peptide"), is_trusted(table), strict=True) if keep
+        )
+    return {isobaric(parse_notation(text).sequence) for text in texts}
+
+
+def design_assay(
+    settings: Settings,
+    experiment: Path | None = None,
+    calibration: Sequence[Path] = (),
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Design:
+    """Design for the settings' targets, panel and pins or, without targets and panel, an experiment's hits.
+
+    Parameters
+    ----------
+    experiment
+        The daemon's output folder. What its runs identified and measured outranks the models.
+    calibration
+        Unlabelled runs on the targeted gradient: spectra, tables of peptides and times, or output folders.
+    """
+    settings.check()
+    assay = settings.assay
+    if not settings.search.fasta:
+        raise UserError("Name the proteins of the sample's organism with --fasta.")
+    if not (assay.targets or assay.panel or assay.pins or experiment):
+        raise UserError("Say what to measure, with --targets, --from or --panel.")
+    if experiment and not experiment.is_dir():
+        raise UserError(f"{experiment} is not a folder. Give --from the --out folder of a run.")
+    wanted = read_targets(Path(assay.targets)) if assay.targets else []
+    proteome = read_fasta(Path(settings.search.fasta))
+    designer, targets, notes = load_designer(settings, proteome, find_targets(wanted, proteome))
+    hits = _hits(experiment, proteome) if experiment and not (assay.targets or assay.panel) else []
+    if not targets and not hits:
+        raise UserError(f"No protein of {experiment} has changed convincingly. Name some with --targets.")
+    runs: list[Observations] = experiment_observations(experiment) if experiment else []
+    runs += read_calibration(calibration, settings, proteome, on_progress)
+    design = designer.design(
+        targets, Knowledge(runs), _identified(experiment) if experiment else set(), hits=hits
+    )
+    if not design.listed:
+        raise UserError(" ".join(["No target can be measured.", *design.warnings]))
+    if len(hits) > len(design.proteins):
+        notes.append(
+            f"The clearest {assay.max_hits} of {len(hits):,} hits were taken; --max-hits changes that."
+        )
+    return replace(design, warnings=[*design.warnings, *notes])
+
+
+@dataclass(frozen=True)
+class DesignFiles:
+    """Where a design goes, given the name of its assay."""
+
+    assay: Path
+
+    def beside(self, ending: str) -> Path:
+        return self.assay.with_name(f"{self.assay.stem}.{ending}")
+
+    page = property(lambda self: self.beside("html"))
+    reasons = property(lambda self: self.beside("reasons.tsv"))
+    order = property(lambda self: self.beside("order.tsv"))
+    methods = property(lambda self: self.beside("methods"))
+
+    def check(self, inputs: Sequence[Path]) -> None:
+        if self.assay.is_dir() or self.assay.suffix.lower() not in (".tsv", ".txt", ".tab"):
+            raise UserError(
+                f"-o {self.assay} must be a file whose name ends in .tsv. Vendors' lists go beside it."
+            )
+        outputs = {path.resolve() for path in (self.assay, self.page, self.reasons, self.order)}
+        for path in inputs:
+            if path.resolve() in outputs or path.resolve().parent == self.methods.resolve():
+                raise UserError(f"-o {self.assay} would overwrite the input {path}. Choose another name.")
+
+
+def write_design(design: Design, path: Path, energy_steps: int = 0, step_v: float = 2.0) -> list[str]:
+    """Write the assay to `path` and the rest beside it. Gives sentences on what was written and what comes next."""
+    if not 0 <= energy_steps <= _MAX_ENERGY_STEPS or not 0 < step_v <= 20:
+        raise UserError(f"--energy-steps goes from 0 to {_MAX_ENERGY_STEPS}, and --energy-step-v up to 20.")
+    files, instrument = DesignFiles(path), design.limits.instrument
+    scouting = scouting_assay(design) or None
+    steps = energy_steps_assay(design, energy_steps, step_v) if energy_steps else None
+    write_assay(design.assay, path)
+    (lists, notes), (scouts, _), (stepped, _) = (
+        write_lists(assay, instrument, files.methods, stem, design.run_length_min)
+        for stem, assay in ((instrument.name, design.assay), ("scouting", scouting), ("energy-steps", steps))
+    )
+    write_order_list(design, files.order)
+    write_reasons(design, files.reasons)
+    write_assay_page(design, files.page)
+
+    def named(paths: list[Path]) -> str:
+        return str(paths[0]) + (f" to {paths[-1].name}" if len(paths) > 1 else "")
+
+    lines = [
+        *notes,
+        f"Wrote {path}, its page {files.page}, {files.reasons}, {files.order} and {named(lists)}.",
+    ]
+    if stepped:
+        lines.append(f"To tune energies, run {named(stepped)} and give the best with --energy PEPTIDE=VOLTS.")
+    if scouts:
+        lines.append(
+            f"Next, for tight windows: order the peptides, run {named(scouts)} on them, and design again with "
+            "--calibrate. Any unlabelled run on the same gradient also helps."
+        )
+    else:
+        lines.append(f"Next: import the list, with a cycle time of {design.limits.cycle_s:.3g} s.")
+    return lines

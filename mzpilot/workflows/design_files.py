@@ -1,0 +1,69 @@
+"""The files of a design beside its assay: vendor lists, scouting injections, the order list and the reasons."""
+
+import re
+from pathlib import Path
+
+import polars as pl
+
+from mzpilot.domain.assay import Assay, split_injections
+from mzpilot.domain.instruments import Instrument
+from mzpilot.errors import UserError
+from mzpilot.export.write import export_assay, method_suffix
+from mzpilot.formats.output import write_table
+from mzpilot.transitions.labels import light_form
+from mzpilot.transitions.plan import STANDARD, Design
+
+
+def remove(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot remove {path}, which is out of date: {error.strerror}. Close it.") from None
+
+
+def write_lists(
+    assay: Assay | None, instrument: Instrument, folder: Path, stem: str, run_length_min: float
+) -> tuple[list[Path], list[str]]:
+    """A vendor's file for each injection, and the notes on them. Files of injections that are gone are removed."""
+    parts, suffix = [] if assay is None else split_injections(assay), method_suffix(instrument)
+    names = [f"{stem}-{number}{suffix}" for number in range(1, len(parts) + 1)]
+    paths = [folder / name for name in ([stem + suffix] if len(parts) == 1 else names)]
+    notes = [
+        note
+        for part, path in zip(parts, paths, strict=True)
+        for note in export_assay(part, instrument, path, run_length_min=run_length_min, energies="keep")
+    ]
+    for path in folder.glob(f"{stem}*{suffix}"):
+        if re.fullmatch(rf"{stem}(-\d+)?", path.stem) and path not in paths:
+            remove(path)
+    return paths, list(dict.fromkeys(notes))
+
+
+def write_order_list(design: Design, path: Path) -> None:
+    """The peptides to have synthesised: the heavy form where there is one."""
+    last = {light_form(row.peptide): row for row in design.assay if STANDARD not in row.evidence}
+    rows = []
+    for light, row in last.items():
+        label = set(row.peptide.shifts) - set(light.shifts)
+        rows.append(
+            (
+                row.protein,
+                light.sequence,
+                str(row.peptide),
+                row.label,
+                "; ".join(f"{light.sequence[at - 1]}{at} {mass:+.4f}" for at, mass in label),
+                round(row.peptide.mass, 4),
+            )
+        )
+    schema = dict.fromkeys(("protein", "sequence", "peptide", "label", "heavy_residue"), str) | {
+        "mass_da": float
+    }
+    write_table(pl.DataFrame(rows, schema, orient="row"), path)
+
+
+def write_reasons(design: Design, path: Path) -> None:
+    """Every candidate peptide, whether it was chosen, and why."""
+    schema = {"protein": str, "peptide": str, "is_chosen": bool, "reason": str, "rank": int}
+    rows = [(protein.name, *verdict) for protein in design.proteins for verdict in protein.verdicts]
+    table = pl.DataFrame(rows, schema | {"response_score": float, "irt": float}, orient="row")
+    write_table(table.with_columns(pl.col("response_score").round(3), pl.col("irt").round(1)), path)

@@ -1,0 +1,180 @@
+"""Keeping an experiment's assay right as evidence arrives."""
+
+from collections.abc import Set
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import polars as pl
+
+from mzpilot.domain.assay import Assay, split_injections
+from mzpilot.domain.assay_state import AssayState
+from mzpilot.domain.findings import Alert
+from mzpilot.domain.observations import Observations
+from mzpilot.errors import UserError
+from mzpilot.formats.observations import experiment_observations, write_observations
+from mzpilot.transitions.evidence import Knowledge
+from mzpilot.transitions.hits import hit_targets, steady_hits
+from mzpilot.transitions.injections import scouting_assay
+from mzpilot.transitions.labels import light_form
+from mzpilot.transitions.limits import Limits, injection_loads
+from mzpilot.transitions.locked import retimed
+from mzpilot.transitions.lookup import isobaric
+from mzpilot.transitions.plan import PREDICTED_TIME, STANDARD, Design
+from mzpilot.workflows.design_files import write_lists, write_order_list, write_reasons
+from mzpilot.workflows.design_inputs import load_designer
+from mzpilot.workflows.inputs import Inputs
+from mzpilot.workflows.methods import MethodFolder
+
+
+class AssayKeeper:
+    """Keeps `assay.tsv` and `methods/` in an experiment's folder. Bad inputs raise `UserError` at the start."""
+
+    def __init__(self, out: Path, inputs: Inputs) -> None:
+        self._out, self._proteome, self._settings = out, inputs.proteome, inputs.settings.assay
+        self._limits = Limits.of(self._settings)
+        self._methods = MethodFolder(out, self._limits.instrument)
+        self._runs = {run.run: run for run in experiment_observations(out)}
+        self._knowledge: Knowledge | None = None
+        self._unsaved: set[str] = set()
+        self._accompanied: Assay | None = None
+        self.locked: Assay | None = None
+        self.source: Literal["hits", "targets", "locked"] = "locked"
+        if self._settings.locked_assay:
+            self.locked, self._notes = self._read_locked(Path(self._settings.locked_assay))
+            return
+        assert inputs.proteome
+        self._designer, self._targets, self._notes = load_designer(
+            inputs.settings, inputs.proteome, inputs.targets or ()
+        )
+        self.source = "targets" if inputs.targets or self._settings.panel else "hits"
+        if self._targets:
+            self._designer.design(self._targets)  # refuses bad pins and limits before any scan is taken
+
+    def _read_locked(self, path: Path) -> tuple[Assay, list[str]]:
+        from mzpilot.export.read import import_assay
+
+        ours = self._out.resolve()
+        if path.resolve() == ours / "assay.tsv" or path.resolve().parent == ours / "methods":
+            raise UserError(
+                f"{path} would be overwritten as its windows change. Copy it elsewhere, and give the copy."
+            )
+        imported = import_assay(path)
+        return imported.assay, list(imported.notes)
+
+    @property
+    def assay(self) -> Assay:
+        """The list as it now stands in the method files."""
+        return self._methods.current or self.locked or ()
+
+    def observe(self, observations: Observations, is_final: bool) -> None:
+        """Take in a run, in place of any earlier reading of it. A final one is kept in the run's folder."""
+        known = self._runs.get(observations.run)
+        order = known.order if known else 1 + max((run.order for run in self._runs.values()), default=0)
+        self._runs[observations.run], self._knowledge = (
+            msgspec.structs.replace(observations, order=order),
+            None,
+        )
+        if is_final:
+            self._unsaved.add(observations.run)
+
+    def forget(self, run: str) -> None:
+        """For a run that turned out to be labelled."""
+        if self._runs.pop(run, None):
+            self._knowledge = None
+        self._unsaved.discard(run)
+
+    def refresh(
+        self, changes: pl.DataFrame | None, identified: Set[str], reason: str, is_final: bool
+    ) -> tuple[AssayState, list[Alert]]:
+        """A provisional list leans on the current one. A final one leans only on the last final one, so it repeats."""
+        self._knowledge = self._knowledge or Knowledge(sorted(self._runs.values(), key=lambda run: run.order))
+        previous = self._methods.settled if is_final else self._methods.current
+        if runs := len(self._runs):
+            drift_min = self._knowledge.measured.drift_min
+            reason += f" Observations from {runs} unlabelled run{'s' * (runs > 1)}."
+            reason += f" Times drift by {drift_min:+.2f} min a run." * bool(round(drift_min, 2))
+        alerts, design = [Alert("note", "method", note) for note in self._notes], None
+        if self.locked is not None:
+            assay = retimed(self.locked, self._knowledge, self._settings, previous)
+            alerts += self._overload(assay)
+        else:
+            design = self._design(changes, identified, previous, is_final)
+            assay = design.assay
+            alerts += [Alert("warning", "assay", warning) for warning in design.warnings]
+        run_length_min = design.run_length_min if design else self._settings.run_length_min
+        try:
+            self._methods.publish(assay, reason, run_length_min, is_final)
+            self._save_observations()
+            if design and (is_final or changes is None):
+                self._write_companions(design)
+        except UserError as error:
+            alerts.append(Alert("fault", "cannot-write", f"The method files are out of date. {error}"))
+        state = self._state(assay, design)
+        if state.timing == "assumed times":
+            message = "The list's times rest on an assumed gradient."
+            alerts.append(
+                Alert("warning", "assumed-gradient", message, "Stream an unlabelled run before any sample.")
+            )
+        return state, alerts + [Alert("note", "method", note) for note in self._methods.notes]
+
+    def _design(
+        self, changes: pl.DataFrame | None, identified: Set[str], previous: Assay, is_final: bool
+    ) -> Design:
+        assert self._proteome
+        hits = []
+        if self.source == "hits" and changes is not None:
+            listed = list(dict.fromkeys(row.protein for row in previous))
+            hits = hit_targets(steady_hits(changes, listed, self._settings.max_hits), self._proteome)
+        if not is_final:  # a match at the edge of the FDR comes and goes
+            identified = identified | {
+                isobaric(row.peptide.sequence) for row in previous if "identified" in row.evidence
+            }
+        return self._designer.design(self._targets, self._knowledge, identified, hits=hits, previous=previous)
+
+    def _overload(self, assay: Assay) -> list[Alert]:
+        limits = self._limits
+        worst = max(injection_loads(assay, limits, self._settings.run_length_min), key=lambda load: load.peak)
+        if worst.peak <= limits.capacity:
+            return []
+        message = (
+            f"The locked assay has {worst.peak} {limits.unit} at once, over the limit of {limits.capacity}: "
+            f"{worst.points_per_peak:.1f} points a peak at {limits.min_dwell_ms:g} ms."
+        )
+        return [
+            Alert("warning", "assay-overload", message, "Split it, or set min_dwell_ms and peak_width_s.")
+        ]
+
+    def _save_observations(self) -> None:
+        for run in sorted(self._unsaved):
+            write_observations(self._runs[run], self._out / run)
+            self._unsaved.discard(run)
+
+    def _write_companions(self, design: Design) -> None:
+        from mzpilot.reports.assay import write_assay_page
+
+        if design.assay != self._accompanied and (design.assay or self._methods.version):
+            folder, scouting = self._methods.folder, scouting_assay(design) or None
+            write_lists(scouting, self._limits.instrument, folder, "scouting", design.run_length_min)
+            write_order_list(design, self._out / "assay.order.tsv")
+            write_reasons(design, self._out / "assay.reasons.tsv")
+            write_assay_page(design, self._out / "assay.html")
+            self._accompanied = design.assay
+
+    def _state(self, assay: Assay, design: Design | None) -> AssayState:
+        rows = [row for row in assay if STANDARD not in row.evidence]
+        is_predicted = any(PREDICTED_TIME in row.evidence for row in rows)
+        is_assumed = design is not None and not design.gradient.is_measured
+        return AssayState(
+            instrument=self._limits.instrument.name,
+            source=self.source,
+            version=self._methods.version,
+            proteins=list(dict.fromkeys(row.protein for row in rows)),
+            peptides=len(set(map(light_form, {row.peptide for row in rows}))),
+            transitions=len(assay),
+            method_file=str(self._methods.paths[0]),
+            injections=len(split_injections(assay)),
+            timing=("assumed times" if is_assumed else "predicted times")
+            if is_predicted
+            else ("measured times" if any(row.rt_min is not None for row in rows) else "unscheduled"),
+        )
