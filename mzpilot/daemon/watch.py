@@ -22,14 +22,14 @@ def _statuses(address: str, key: Path | None, should_end: Callable[[], bool]) ->
     """The status a few times a second, or None while the daemon is silent, until it has stopped."""
     status, heard_s = None, -math.inf
     with StatusClient(address, key) as client:
-        while not should_end():
-            asked_s = time.monotonic()
+        while True:
+            is_last, asked_s = should_end(), time.monotonic()
             if answer := client.ask(_SCREEN_EVERY_S):
                 status, heard_s = answer, asked_s
             elif not status:
                 check_not_turned_away(address, key)
             yield status if asked_s < heard_s + _PATIENCE_S else None
-            if answer and answer.state == "stopped":
+            if is_last or (answer and answer.state == "stopped"):
                 return
             time.sleep(max(asked_s + _SCREEN_EVERY_S - time.monotonic(), 0))
 
