@@ -218,7 +218,8 @@ def imported_text(folder, text):
 
 
 def test_what_a_list_leaves_out_is_worked_out(tmp_path):
-    text = "Our assay\nName;Q1;Q3;CE;RT\nALBU CAVVDVPFGGAK;614,3;897,5;20;5,83\nALBU CAVVDVPFGGAK;614,3;440,2;20;5,83\n"
+    text = "Our assay\nName;Q1;Q3;CE;RT\n"
+    text += "ALBU CAVVDVPFGGAK;614,3;897,5;20;5,83\nALBU CAVVDVPFGGAK;614,3;440,2;20;5,83\n"
     first, second = imported_text(tmp_path, text).assay
     assert str(first.peptide) == "C[+57.021464]AVVDVPFGGAK[+8.014199]"
     assert (first.label, first.precursor_charge, first.precursor_mz, first.fragment) == (
@@ -234,6 +235,11 @@ def test_an_mz_that_does_not_fit_is_kept_and_reported(tmp_path):
     imported = imported_text(tmp_path, "Peptide,Q1,Q3\nELVISLIVEK,591.855,650.0\n")
     assert (imported.assay[0].precursor_mz, imported.assay[0].fragment) == (591.855, "")
     assert "571.8552" in imported.notes[0] and "650.0000" in imported.notes[1]
+
+
+def test_a_declustering_potential_is_not_taken_for_an_energy(tmp_path):
+    rows = [imported_text(tmp_path, f"571.9,688.4,20,ELVISLIVEK,{volts}\n").assay[0] for volts in (27, 80)]
+    assert [row.collision_energy for row in rows] == [27, None]
 
 
 def test_a_library_gives_irt_and_no_decoys(tmp_path):
@@ -409,3 +415,10 @@ def test_other_programs_lists_are_read(data, name, count, first):
     row = assay[0]
     assert len(assay) == (count or len((data / name).read_text().split()))
     assert (row.precursor_charge, row.fragment, row.collision_energy, row.rt_min, row.window_min) == first
+
+
+def test_traml_from_openms_is_read_and_ms3_transitions_are_refused(data):
+    assay = import_assay(data / "runs/targeted/srm_openms_peptides.TraML.gz").assay
+    assert (len(assay), assay[0].protein, str(assay[0].peptide)) == (6, "B2MG", "VNHVTLSQPK[+8.014199]")
+    with pytest.raises(UserError, match="MS3 transition"):
+        import_assay(data / "vendor/samples/ToyExample1.TraML")

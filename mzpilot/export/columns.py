@@ -47,6 +47,8 @@ _HEADERS = {
 }
 HEADERS = {meaning: tuple(headers.split("; ")) for meaning, headers in _HEADERS.items()}
 _PRECURSOR_KEYS = frozenset(map(column_key, HEADERS["precursor_mz"]))
+# SCIEX's only voltage column is the energy, unless it is this high throughout.
+_LEAST_DECLUSTERING_V = 60
 MEANINGS = {column_key(header): meaning for meaning, headers in HEADERS.items() for header in headers}
 
 
@@ -80,7 +82,8 @@ def _implied_header(table: Table) -> tuple[str, ...]:
         columns = sciex.triggered
     elif re.fullmatch("nnntnn?", shape):
         columns = (sciex.unscheduled if _holds_dwell_times(table) else None) or sciex.scheduled
-        columns = tuple(column for column in columns if width == 6 or column[0] != "DP")
+        if width == 5 and not (table.numbers(4) >= _LEAST_DECLUSTERING_V).all():
+            columns = tuple(column for column in columns if column[0] != "DP")
     elif numbers := re.match("(n+)t", shape):
         columns = {3: vantage.unscheduled, 6: vantage.scheduled, 8: vantage.triggered}.get(len(numbers[1]))
     if columns is None or len(columns) < width:

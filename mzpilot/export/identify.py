@@ -111,7 +111,8 @@ def find_ions(identity: Identity, entries: list[Entry]) -> list[Ion | None]:
     mz = np.array([masses for _, masses in kinds])[None] / charges[:, None, None] + PROTON
     tolerance = _EXACT_MZ if identity.is_exact else _NOMINAL_MZ
     # Added to the error, so that an ion that is seldom monitored must fit better to be chosen.
-    handicap = tolerance * (0.01 * charges[:, None, None] + 0.1 * (np.arange(len(kinds)) > 1)[:, None])
+    rarity = np.array([0, 0.001, *[0.1] * (len(kinds) - 2)])
+    handicap = tolerance * (0.01 * charges[:, None, None] + rarity[:, None])
     ions: list[Ion | None] = []
     for entry in entries:
         errors = np.abs(mz - (entry.product_mz or 0))

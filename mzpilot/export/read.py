@@ -21,7 +21,8 @@ from mzpilot.formats.files import read_bytes
 from mzpilot.formats.tables import MAX_TABLE_BYTES, Table, column_key
 
 _OWN_COLUMNS = frozenset(column_key(each.name) for each in dataclasses.fields(Transition))
-_SCIEX_ID = re.compile(r"([^.]*)\.[^.]+\.[+-]?\d[^.]*\.(?:light|heavy)")
+_SCIEX_ID = re.compile(r"([^.]*)\.[^.]+\.\+?(\d)([a-z][^.+]*|)(?:\+(\d))?\.(?:light|heavy)")
+_HEAVY_NAME = re.compile(r"[._(]heavy[^a-z]*$", re.IGNORECASE)
 _MAX_RUN_MIN = 1440
 # A window from the start of the run to the end of the last window, and this long, is no schedule.
 _WHOLE_RUN_MIN, _SLACK_MIN = 10.0, 0.11
@@ -69,9 +70,8 @@ def _from_listing(listing: Listing, path: Path) -> ImportedAssay:
     for entry in entries:
         if fault := _fault(entry):
             raise UserError(f"{path}, {entry.place}: {fault}")
-        # A SCIEX ID names the fragment too, so the name cannot tell which rows belong together.
-        sciex = _SCIEX_ID.match(entry.name)
-        entry.protein = entry.protein or (sciex[1] if sciex else "")
+        _unpack_sciex_id(entry)
+        # Where names end in the fragment, the rest tells which rows belong together.
         name = re.sub(r"\.[+-]?\d+[abcxyz]\d.*", "", entry.name)
         precursors[entry.protein, entry.sequence or name, entry.precursor_mz, entry.charge].append(entry)
     choices = listing.choices | _without_whole_runs(entries)
@@ -81,8 +81,9 @@ def _from_listing(listing: Listing, path: Path) -> ImportedAssay:
     for rows in precursors.values():
         identity = identify(rows)
         if identity is None:
+            name = rows[0].sequence or rows[0].name
             raise UserError(
-                f"{path}, {rows[0].place}: no peptide can be read in {(rows[0].sequence or rows[0].name)[:60]!r}. "
+                f"{path}, {rows[0].place}: no peptide can be read in {name[:60]!r}. "
                 "Add a column named Peptide, with modifications as masses: AC[+57.021464]K."
             )
         ions = name_ions(identity, rows)
@@ -90,6 +91,13 @@ def _from_listing(listing: Listing, path: Path) -> ImportedAssay:
         unnamed += [row for row, ion in zip(rows, ions, strict=True) if row.product_mz and not ion]
         assay += [_transition(row, identity, ion) for row, ion in zip(rows, ions, strict=True)]
     return ImportedAssay(tuple(assay), (*notes, *_doubts(unfit, unnamed)), choices)
+
+
+def _unpack_sciex_id(entry: Entry) -> None:
+    if parts := _SCIEX_ID.match(entry.name):
+        entry.protein, entry.fragment = entry.protein or parts[1], entry.fragment or parts[3]
+        entry.charge = entry.charge or int(parts[2])
+        entry.product_charge = entry.product_charge or int(parts[4] or 1)
 
 
 def _fault(entry: Entry) -> str | None:
@@ -144,7 +152,7 @@ def _transition(entry: Entry, identity: Identity, ion: Ion | None) -> Transition
         precursor_mz = round(precursor_mz - identity.error_mz, 6)
     if entry.product_mz is None:
         ion = Ion(PRECURSOR_ONLY, identity.charge)
-    is_named_heavy = entry.is_heavy or re.search(r"[._(]heavy\b", entry.name + entry.sequence, re.I)
+    is_named_heavy = entry.is_heavy or _HEAVY_NAME.search(entry.name) or _HEAVY_NAME.search(entry.sequence)
     return Transition(
         protein=entry.protein,
         peptide=peptide,
@@ -170,13 +178,13 @@ def _doubts(unfit: list[tuple[Entry, Identity]], unnamed: list[Entry]) -> list[s
     if unfit:
         entry, identity = max(unfit, key=lambda pair: abs(pair[1].error_mz))
         notes.append(
-            f"{len(unfit):,} precursors differ from the m/z of their peptide, and were kept as listed. Check "
-            f"them. The furthest is at {entry.place}: {entry.precursor_mz:.4f}, where {identity.peptide} "
+            f"Check the precursors that do not fit their peptide, and were kept as listed: {len(unfit):,}. "
+            f"The furthest is at {entry.place}: {entry.precursor_mz:.4f}, where {identity.peptide} "
             f"{identity.charge}+ is {entry.precursor_mz - identity.error_mz:.4f}."
         )
     if unnamed:
         notes.append(
-            f"{len(unnamed):,} products are no a, b or y ion of their peptide, and were kept as listed. "
+            f"Check the products that are no a, b or y ion, and were kept as listed: {len(unnamed):,}. "
             f"The first is at {unnamed[0].place}: {unnamed[0].product_mz:.4f}."
         )
     return notes

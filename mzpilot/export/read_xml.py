@@ -116,6 +116,10 @@ def _traml_entries(root: Element) -> list[Entry]:
     sequences = {name: _modified_sequence(peptide) for name, peptide in peptides.items()}
     entries = []
     for element in root.findall("TransitionList/Transition") or root.findall(".//TargetIncludeList/Target"):
+        if element.find("IntermediateProduct") is not None:
+            raise ValueError(
+                f"{element.get('id', '')[:60]!r} is an MS3 transition, which no list here can hold"
+            )
         reference = element.get("peptideRef")
         peptide = peptides.get(reference, Element("Peptide"))
         entry = _traml_entry(element, peptide)

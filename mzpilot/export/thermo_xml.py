@@ -43,7 +43,7 @@ def thermo_model(instrument_name: str, options: ExportOptions) -> str:
     """The model that the XML, and the program that applies it, are told."""
     if instrument_name not in FAMILIES:
         raise UserError(
-            f"A name ending in .xml or .meth asks for a Thermo method, which {instrument_name} does not take. "
+            f"The endings .xml and .meth ask for a Thermo method, which {instrument_name} does not take. "
             f"Use another ending, or one of: {', '.join(FAMILIES)}."
         )
     models = FAMILIES[instrument_name].models

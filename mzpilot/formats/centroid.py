@@ -12,6 +12,8 @@ Indices = NDArray[np.intp]
 _VALLEY_SHARE = 0.8
 # Samples below this share of the apex are left out of the fit: flanks are skewed by tails and neighbours.
 _TOP_SHARE = 0.6
+# A fitted apex further above the tallest sample than this rests on too few points.
+_MAX_LOG_RISE = 0.2
 # Writers drop runs of zeros. A step longer than these spans such a gap.
 _GAP_STEP_RATIO = 1.75
 _GAP_HIGH_RESOLUTION_PPM = 300.0
@@ -92,6 +94,6 @@ def _fit_tops(x: Floats, y: Floats, apexes: Indices, starts: Indices) -> tuple[F
         vertex = (skew - slope / curvature) / 2
         log_height = total(weighted_log) / weight_sum - curvature * (vertex * vertex + variance)
         fits = (np.bincount(owner, minlength=len(apexes)) >= 3) & (curvature < 0)
-        fits &= (vertex * vertex <= 4 * variance) & (log_height < 0.5)
+        fits &= (vertex * vertex <= 4 * variance) & (log_height < _MAX_LOG_RISE)
     shift = np.where(fits, centre + vertex, total(share * offset) / total(share))
     return apex_mz + shift, apex_height * np.exp(np.where(fits, log_height, 0.0))

@@ -21,7 +21,6 @@ _REPLACE_PATIENCE_S = 2.0
 
 def open_binary(path: Path) -> IO[bytes]:
     """Open a file for reading, unpacking it if its name ends in `.gz`."""
-    # ISA-L's gzip is quicker, but loses the last scans of a truncated file.
     try:
         return cast(IO[bytes], gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb"))
     except OSError as error:

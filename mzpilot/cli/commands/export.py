@@ -73,9 +73,8 @@ def export(
     for text in done.notes:
         note(text)
     names = ", ".join(map(str, done.paths))
-    say(
-        f"Wrote {names}: {done.transitions:,} transitions of {done.precursors:,} precursors.\n{done.next_step}"
-    )
+    say(f"Wrote {names}: {done.transitions:,} transitions of {done.precursors:,} precursors.")
+    say(done.next_step)
 
 
 def register(app: App) -> None:
