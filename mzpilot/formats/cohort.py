@@ -88,7 +88,7 @@ def _read_protein_rows(table: Table, sheet: dict[str, Sample]) -> Cohort:
     places = [place for place, name in enumerate(table.columns) if described.run_key(name) in sheet]
     if not places:
         raise UserError(
-            f"{table.path} has a protein column but no 'area', 'light', 'intensity' or 'log2'. Add one or, if "
+            f"{table.path} has proteins but no 'area', 'light', 'intensity' or 'log2'. Add one or, if "
             "each sample is a column, give a sample sheet that names those columns with --samples."
         )
     proteins = table.text(PROTEIN)

@@ -48,14 +48,16 @@ def _is_heavy(table: Table) -> NDArray[np.bool_]:
 
 def _analytes(table: Table, is_heavy: NDArray[np.bool_]) -> tuple[list[Analyte], NDArray[np.intp]]:
     """The analytes, and the one that each row measures."""
-    proteins = table.text(PROTEIN)
-    table.check(PROTEIN, np.array(list(map(bool, proteins))), "a name")
     peptides = table.text(_PEPTIDE, optional=True)
     fragments = ["" if cell.casefold() in MISSING else cell for cell in table.text(_FRAGMENT, optional=True)]
     numbers = [
         np.nan_to_num(table.numbers(name, optional=True))
         for name in (_PRECURSOR_CHARGE, _PRODUCT_CHARGE, _PRECURSOR_MZ, _PRODUCT_MZ)
     ]
+    # Without an assay a trace is known only by its precursor.
+    names = zip(table.text(PROTEIN), peptides, numbers[2].tolist(), strict=True)
+    proteins = [protein or peptide or (f"Q1 {mz:g}" if mz else "") for protein, peptide, mz in names]
+    table.check(PROTEIN, np.array(list(map(bool, proteins))), "a name")
     # Light and heavy rows differ in m/z, so m/z tells transitions apart only where nothing else does.
     is_unnamed = np.array([not (peptide and ion) for peptide, ion in zip(peptides, fragments, strict=True)])
     identity = [*numbers[:2], *(mz * (is_unnamed & ~is_heavy.any()) for mz in numbers[2:])]

@@ -13,7 +13,7 @@ from mzpilot.formats.tables import Name, Table, column_key, read_table
 FILE = ("file", "file name")
 SAMPLE = ("sample", "sample id", "replicate name", "original run", "run", "sample name", *FILE, "replicate")
 SUBJECT = ("subject", "subject id", "bioreplicate", "patient", "patient id", "donor")
-CLASS = ("class", "condition", "group", "diagnosis")
+CLASS = ("class", "condition", "group", "diagnosis", "outcome", "status")
 BATCH = ("batch", "batch name", "plate", "site")
 TYPE = ("type", "sample type")
 QC_FAILURE = "qc_failure"
@@ -71,15 +71,16 @@ def read_samples(table: Table, names: Sequence[str], covariates: Sequence[int] =
         if name in samples:
             raise table.error(
                 row,
-                f"{name} had another class, type, batch or subject further up. Give each injection its own name.",
+                f"{name} had another class, type, batch or subject further up. Name each injection apart.",
             )
         if kind and column_key(kind) not in _TYPES:
             raise table.error(row, f"the type is {kind[:60]!r}. It must be sample, pool, blank or calibrant.")
-        by_class = _TYPES.get(column_key(label), "sample")
+        # Skyline calls every injection "unknown" until told otherwise.
+        kind = label if column_key(kind) in ("", "unknown") else kind
         samples[name] = Sample(
             name,
             label,
-            _TYPES[column_key(kind)] if kind and by_class == "sample" else by_class,
+            _TYPES.get(column_key(kind), "sample"),
             batch,
             subject or (given_name if given_name != name else ""),
             "" if failures[row].casefold() in MISSING else failures[row],

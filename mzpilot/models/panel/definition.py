@@ -22,7 +22,7 @@ class Input(msgspec.Struct, frozen=True):
 class Marker(msgspec.Struct, frozen=True):
     input: Input
     coefficient: float  # per log2 of the normalised level
-    fill: float  # stands in for a missing normalised level: half the least that discovery saw
+    fill: float | None  # stands in for a missing normalised level: half the least that discovery saw
     interval: tuple[float, float] | None = None  # 95% BCa
     p_value: float | None = None  # likelihood ratio, with no allowance for the selection
 

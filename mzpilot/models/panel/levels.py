@@ -118,10 +118,11 @@ class _Matcher:
             if analyte in self._exact:
                 found[self._exact[analyte]] = offset
                 continue
-            near = self._by_sequence.get(_sequence(analyte), named if not analyte.peptide else [])
+            unnamed = [at for at in named if not (analyte.peptide and self._analytes[at].peptide)]
+            near = self._by_sequence.get(_sequence(analyte), [])
             near = [at for at in near if self._analytes[at].peptide == analyte.peptide] or near
-            found |= {at: offset for at in near if _is_same_ion(analyte, self._analytes[at])}
-            siblings |= dict.fromkeys(near if analyte.peptide else (), offset)
+            found |= {at: offset for at in near or unnamed if _is_same_ion(analyte, self._analytes[at])}
+            siblings |= dict.fromkeys(near, offset)
         # Any fragment of a peptide gives the same light/heavy ratio, but not the same area.
         return found or (siblings if recipe.is_ratio else {})
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 import numpy as np
@@ -13,9 +12,9 @@ from mzpilot.errors import UserError
 from mzpilot.formats.files import write_bytes
 from mzpilot.models.panel.definition import KIND, SETTING, Definition
 from mzpilot.models.panel.levels import Floats, Levels, calibrate, measure, median
+from mzpilot.models.panel.options import Calibration
 from mzpilot.models.runtime import ModelFile
 
-Calibration = Literal["pools", "medians", "none"]
 NO_CALL = "no call"
 _FAR_SDS = 6  # a sample whose typical protein is this far from discovery's is on another scale
 _LEAST_SPREAD = 0.25  # log2: a change of under 3-fold is never "another scale"
@@ -161,7 +160,7 @@ class LockedPanel:
         if len(missing) > allowed:
             return f"{len(missing)} of {count} proteins are missing ({allowed} may be): {', '.join(missing)}"
         if distance > _FAR_SDS:
-            return f"levels lie {distance:.0f} standard deviations from discovery's: another scale, or a bad load"
+            return f"levels lie {distance:.0f} SDs from discovery's: another scale, or a bad load"
         return ""
 
 
@@ -170,7 +169,7 @@ def _shift_warnings(names: NDArray, shifts_sd: Floats) -> tuple[str, ...]:
     if 3 * len(shifted) < len(names):
         return ()
     return (
-        f"The medians of {len(shifted)} of the panel's {len(names)} proteins lie over a standard deviation from "
-        f"discovery's ({', '.join(shifted)}). Scores may still rank the samples, but the reference value does not "
-        "carry over. Inject discovery's pooled standard with this cohort, or see --calibrate medians.",
+        f"The medians of {len(shifted)} of the panel's {len(names)} proteins lie over one SD from "
+        f"discovery's ({', '.join(shifted)}). Scores may still rank the samples, but the reference value "
+        "does not carry over. Inject discovery's pooled standard too, or see --calibrate medians.",
     )

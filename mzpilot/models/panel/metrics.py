@@ -28,6 +28,10 @@ class Estimate(NamedTuple):
         )
 
 
+def probability(logits: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
 def _roc(scores: Floats, is_case: Mask, weights: NDArray) -> tuple[Floats, Floats, Floats]:
     """The distinct scores, rising, and the shares of cases and of controls at or below each."""
     order = np.argsort(scores, kind="stable")
@@ -125,17 +129,18 @@ class Performance:
         }
 
 
+def auc_interval(scores: Floats, outcomes: Outcomes, above: float = 0.0) -> Estimate:
+    weights, is_case = outcomes.bootstrap(RESAMPLES, np.random.default_rng(0)), outcomes.is_case
+    return with_interval(float(auc(scores, is_case, above)), auc(scores, is_case, above, weights))
+
+
 def performance(scores: Floats, called_case: Mask, outcomes: Outcomes, prevalence: float) -> Performance:
     """The AUCs have bootstrap intervals over subjects, and the rest Jeffreys intervals.
 
     A bootstrap would give no width to a sensitivity of 100%. Replicates count as one subject in both.
     """
     rng, is_case = np.random.default_rng(0), outcomes.is_case
-    weights = outcomes.bootstrap(RESAMPLES, rng)
-    areas = [
-        with_interval(float(auc(scores, is_case, above)), auc(scores, is_case, above, weights))
-        for above in (0.0, HIGH_SENSITIVITY)
-    ]
+    areas = [auc_interval(scores, outcomes, above) for above in (0.0, HIGH_SENSITIVITY)]
     shares = float(called_case[is_case].mean()), float(1 - called_case[~is_case].mean())
     counts = outcomes.subjects_by_class()
     draws = [rng.beta(n * p + 0.5, n * (1 - p) + 0.5, 50_000) for p, n in zip(shares, counts, strict=True)]

@@ -1,7 +1,7 @@
 """Logistic regression by Newton's method, 16 fits at a time.
 
 A design matrix here is "signed": a column of ones and the standardised proteins, with controls' rows negated.
-Every row's loss is then log(1 + exp(-row . b)), and a row of zeros, which ends the matrix, pads any list of rows.
+Every row's loss is then log(1 + exp(-row . b)). The last row is all zeros, and pads any list of rows.
 """
 
 import numpy as np
@@ -176,7 +176,7 @@ def _converge(
 def _partial_auc(
     x: Singles, held: Rows, cases: int, count: int, beta: Singles, scores: Singles, share: float
 ) -> Lanes:
-    """The area under the ROC curve of the held-out rows, cases first, within the last `share` of sensitivity."""
+    """The held-out rows' area under the ROC curve in the last `share` of sensitivity. Cases come first."""
     width = len(beta) // LANES
     for at in range(count):
         total = filled(0.0)

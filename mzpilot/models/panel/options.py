@@ -5,9 +5,28 @@ from typing import Literal
 
 from mzpilot.errors import UserError
 
+Calibration = Literal["pools", "medians", "none"]
 Method = Literal["cooperative", "l1"]
 METHOD_NAMES: dict[Method, str] = {"cooperative": "cooperative search", "l1": "L1 logistic regression"}
 _NESTED_SHARE = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """Which samples and proteins a discovery takes."""
+
+    case: str
+    """The class to detect, such as cancer."""
+    control: tuple[str, ...] = ()
+    """The class to tell it from; repeat for more. Needed only if the table has over two."""
+    exclude: tuple[str, ...] = ()
+    """A protein to leave out, or a pattern such as `HB*`; repeat for more."""
+    exclude_flag: tuple[str, ...] = ()
+    """Leave out transitions with this MRM flag, or `any`, in over 10% of samples; repeat for more."""
+    normaliser: tuple[str, ...] = ()
+    """A protein to normalise by; repeat for more, or give `none`. By default they are chosen from the data."""
+    transitions: Literal["all", "top"] = "all"
+    """A protein's level is the median over all its transitions, or that of the most intense."""
 
 
 @dataclass(frozen=True, kw_only=True)

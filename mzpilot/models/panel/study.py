@@ -7,36 +7,18 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from mzpilot.domain.cohort import Cohort, Sample
 from mzpilot.errors import UserError
 from mzpilot.models.panel.levels import Floats, Recipe, calibrate, learn_recipes, measure, pool_level
+from mzpilot.models.panel.options import Choices
 from mzpilot.models.panel.splits import Mask, Outcomes
 
 MIN_SUBJECTS = 5
 _FLAGGED_SHARE = 0.1
 _ADDED = re.compile(r"bovine|_bovin\b|(?<![a-z])irt(?![a-z])|biognosys|\bprtc\b|^(con|rev)__", re.IGNORECASE)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Choices:
-    """Which samples and proteins a discovery takes."""
-
-    case: str
-    """The class to detect, such as cancer."""
-    control: tuple[str, ...] = ()
-    """The class to tell it from; repeat for more. Needed only if the table has over two."""
-    exclude: tuple[str, ...] = ()
-    """A protein to leave out, or a pattern such as `HB*`; repeat for more."""
-    exclude_flag: tuple[str, ...] = ()
-    """Leave out transitions with this MRM flag, or `any`, in over a tenth of the samples; repeat for more."""
-    normaliser: tuple[str, ...] = ()
-    """A protein to normalise by; repeat for more, or give `none`. By default they are chosen from the data."""
-    transitions: Literal["all", "top"] = "all"
-    """A protein's level is the median over all its transitions, or that of the most intense."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +119,7 @@ def _allowed(cohort: Cohort, choices: Choices, normalisers: Sequence[str], notes
 
 
 def _main_pools(cohort: Cohort) -> tuple[Mask, tuple[str, ...]]:
-    """The injections of the most used pooled material. Pools that each have a subject of their own are one."""
+    """The injections of the most used pooled material. If no two share a name, all are one."""
     is_pool = cohort.usable("pool")
     materials = Counter(each.subject for each, pool in zip(cohort.samples, is_pool, strict=True) if pool)
     name, count = next(iter(materials.most_common(1)), ("", 0))

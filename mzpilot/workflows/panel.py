@@ -1,0 +1,230 @@
+"""The file-to-file jobs of `mzpilot panel`. Each returns what to tell the user."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from mzpilot.domain.cohort import Cohort
+from mzpilot.errors import UserError
+from mzpilot.formats.cohort import read_cohort
+from mzpilot.formats.files import open_binary, write_bytes
+from mzpilot.formats.output import write_table
+from mzpilot.models.card import Source
+from mzpilot.models.panel.definition import RESEARCH_USE
+from mzpilot.models.panel.locked import LockedPanel
+from mzpilot.models.panel.metrics import Estimate
+from mzpilot.models.panel.options import Calibration, Choices, Options
+from mzpilot.models.panel.validation import validate
+from mzpilot.models.runtime import Progress, no_progress
+from mzpilot.reports import panel_text as text
+
+Notes = Callable[[str], None]
+_SUMMARY_VERSION = 1
+_DASK_TIMEOUT_S = 10
+
+
+@dataclass(frozen=True)
+class CohortFiles:
+    path: Path  # a table, or the folder of an experiment or a simulated cohort
+    sheet: Path | None = None
+    covariates: Sequence[str] = ()
+
+    @property
+    def table(self) -> Path:
+        if not self.path.is_dir():
+            return self.path
+        found = [
+            each for each in (self.path / "cohort.tsv", self.path / "truth/cohort.tsv") if each.is_file()
+        ]
+        if not found:
+            raise UserError(f"{self.path} is a folder with no cohort.tsv. Name a cohort table.")
+        return found[0]
+
+    def read(self, on_note: Notes) -> Cohort:
+        if self.table != self.path:
+            on_note(f"Reading {self.table}.")
+        return read_cohort(self.table, self.sheet, self.covariates)
+
+
+def _protect(outputs: Sequence[Path], inputs: Sequence[Path | None]) -> None:
+    for path in outputs:
+        if path.is_dir():
+            raise UserError(f"{path} is a folder. Name a file with -o.")
+        if path.exists() and any(each and each.exists() and path.samefile(each) for each in inputs):
+            raise UserError(f"Writing {path} would overwrite an input. Choose another name with -o.")
+
+
+def _beside(out: Path, suffix: str, *others: str) -> list[Path]:
+    if out.suffix.lower() != suffix:
+        raise UserError(f"-o {out} must name a file that ends in {suffix}.")
+    return [out, *(out.with_name(out.stem + other) for other in others)]
+
+
+def _intervals(figures: Mapping[str, Estimate]) -> dict[str, dict[str, float]]:
+    return {name.lower().replace(" ", "_"): estimate._asdict() for name, estimate in figures.items()}
+
+
+def _write_summary(path: Path, **entries: object) -> None:
+    content = msgspec.json.encode({"version": _SUMMARY_VERSION, "use": RESEARCH_USE, **entries})
+    write_bytes(path, msgspec.json.format(content) + b"\n")
+
+
+def _warned(warnings: Sequence[str]) -> list[str]:
+    return [*(f"Warning: {each}" for each in warnings), RESEARCH_USE]
+
+
+@contextlib.contextmanager
+def _cluster(address: str | None) -> Iterator[None]:
+    if not address:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise UserError("--dask needs Dask. Install it with: pip install 'mzpilot[dask]'") from None
+    import joblib
+
+    try:
+        client = Client(address, timeout=_DASK_TIMEOUT_S)
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot reach a Dask scheduler at {address} ({error}). Check the address.") from None
+    with client, joblib.parallel_config(backend="dask"):
+        yield
+
+
+def discover_panel(
+    files: CohortFiles,
+    choices: Choices,
+    options: Options,
+    out: Path,
+    jobs: int | None = None,
+    dask_address: str | None = None,
+    on_progress: Progress = no_progress,
+    on_note: Notes = lambda text: None,
+) -> list[str]:
+    """Lock a panel in `out`, with its page and tables beside it. The same call resumes a search cut short."""
+    outputs = _beside(out, ".onnx", ".html", ".json", ".proteins.tsv", ".top-panels.tsv")
+    _protect(outputs, [files.table, files.sheet])
+    if jobs is not None and not 1 <= jobs <= 1024:
+        raise UserError(f"--jobs is {jobs}. It must be from 1 to 1,024.")
+    cohort = files.read(on_note)
+    with open_binary(files.table) as stream:
+        source = Source(files.table.name, sha256=hashlib.file_digest(stream, "sha256").hexdigest())  # type: ignore[arg-type]
+
+    from mzpilot.models.panel.discovery import discover
+    from mzpilot.models.panel.search import Runner
+    from mzpilot.reports.panel import write_discovery_page
+
+    with _cluster(dask_address):
+        runner = Runner(jobs or -1, out.with_name(f"{out.stem}.search"))
+        found = discover(cohort, choices, options, runner, [source], on_progress, on_note)
+    _, page, summary, candidates, top_panels = outputs
+    found.panel.save(out)
+    write_table(text.candidate_table(found), candidates)
+    write_table(text.top_panel_table(found), top_panels)
+    _write_summary(
+        summary,
+        method=found.method,
+        proteins=found.panel.proteins,
+        normalisers=found.panel.normalisers,
+        reference_value=found.panel.definition.reference_value,
+        nested_auc=_intervals({method: each.auc() for method, each in found.nested.items()}),
+        held_out=found.expected and _intervals(found.expected.figures()),
+        apparent=_intervals(found.apparent().figures()),
+        warnings=found.warnings,
+    )
+    write_discovery_page(page, found)
+    return [
+        *text.discovery_summary(found),
+        *_warned(found.warnings),
+        f"Wrote {out}, and {page} with tables beside it.",
+        f"Next, on another cohort: mzpilot panel validate {out} COHORT",
+    ]
+
+
+def validate_panel(
+    panel_path: Path,
+    files: CohortFiles,
+    case: str | None = None,
+    controls: Sequence[str] = (),
+    out: Path | None = None,
+    calibration: Calibration = "pools",
+    prevalence: float | None = None,
+    against: Path | None = None,
+    on_note: Notes = lambda text: None,
+) -> list[str]:
+    """Try a panel on a cohort with known classes, and write a page, a summary and the scores."""
+    panels = [LockedPanel.load(path) for path in (panel_path, against) if path]
+    name = files.path.resolve().name.partition(".")[0]
+    out = out or panel_path.with_name(f"{panel_path.stem}.on-{name}.html")
+    outputs = _beside(out, ".html", ".json", ".scores.tsv")
+    _protect(outputs, [panel_path, against, files.table, files.sheet, panel_path.with_suffix(".html")])
+    cohort = files.read(on_note)
+    tried, *rivals = (validate(panel, cohort, case, controls, calibration, prevalence) for panel in panels)
+    rival = rivals[0] if rivals else None
+
+    from mzpilot.reports.panel import write_validation_page
+
+    write_validation_page(out, tried, files.table.name, rival)
+    _write_summary(
+        outputs[1],
+        calibration=tried.scoring.calibration,
+        samples=len(tried.calls),
+        no_calls=int((~tried.is_called).sum()),
+        prevalence=tried.prevalence,
+        **_intervals(tried.performance.figures()),
+        **_intervals({"AUC with no calls": tried.auc_with_no_calls()}),
+        **_intervals({"AUC lead": tried.lead_over(rival)[0]} if rival else {}),
+        correlations={name: each[0]._asdict() for name, each in tried.correlations().items()},
+        warnings=tried.warnings,
+    )
+    labels = [sample.label for sample in tried.samples]
+    write_table(text.calls_table(tried.calls).hstack(pl.DataFrame({"class": labels})), outputs[2])
+    return [
+        *cohort.notes,
+        *text.validation_summary(tried, rival),
+        *_warned(tried.warnings),
+        f"Wrote {out}, with the figures and scores beside it. For new samples: mzpilot panel score",
+    ]
+
+
+def score_cohort(
+    panel_path: Path,
+    files: CohortFiles,
+    out: Path,
+    calibration: Calibration = "pools",
+    on_note: Notes = lambda text: None,
+) -> list[str]:
+    """Write each sample's score and call."""
+    _protect([out], [panel_path, files.table, files.sheet])
+    panel, cohort = LockedPanel.load(panel_path), files.read(on_note)
+    scoring = panel.score(cohort, calibration)
+    if not scoring.calls:
+        raise UserError(f"{files.table} has only pools, blanks and calibrants. There is no sample to score.")
+    write_table(text.calls_table(scoring.calls), out)
+    return [
+        *cohort.notes,
+        scoring.calibration,
+        text.calls_summary(scoring.calls),
+        *_warned(scoring.warnings),
+        f"Wrote {out}. Its `reason` column explains any no call.",
+    ]
+
+
+def write_illustration(out: Path) -> list[str]:
+    """Write the published 13-protein lung nodule classifier."""
+    from mzpilot.models.panel.published import lung_nodule_panel
+
+    _protect(_beside(out, ".onnx"), [])
+    panel = lung_nodule_panel()
+    panel.save(out)
+    return [
+        f"The lung nodule classifier of Li et al. (2013): {', '.join(panel.proteins)}.",
+        f"It calls no sample, because {panel.definition.no_call_reason}. {RESEARCH_USE}",
+        f"Wrote {out}. For its assay: mzpilot design --panel {out} --fasta F -o assay.tsv",
+    ]
