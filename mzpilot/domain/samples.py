@@ -32,7 +32,7 @@ class ChannelSample:
 class RunEntry:
     pattern: str  # a run's name, in which * stands for anything
     plex: str
-    fraction: str = ""
+    technical_repeat: str = ""  # of the whole plex
     is_enriched: bool = False  # for modified peptides
 
 
@@ -75,8 +75,8 @@ class SampleSheet:
                 )
         known = [entry.pattern for entry in self.runs] or list(self.plexes)
         raise UserError(
-            f"{self.source} does not say which plex the run {run} belongs to; it has {', '.join(known[:12])}. "
-            "Add a row with that name under 'run', and its plex."
+            f"{self.source} does not say which plex the run {run} belongs to; it has "
+            f"{', '.join(known[:12])}. Add a row with that name under 'run', and its plex."
         )
 
     def plex_of(self, run: str) -> str:

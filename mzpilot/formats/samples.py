@@ -15,6 +15,7 @@ _CONDITION = ("condition", "group", "treatment", "class", "conditions")
 _REPLICATE = ("replicate", "bioreplicate", "biological replicate", "rep", "biorep", "replicates")
 _PLEX = ("plex", "mixture", "tmt set", "set", "batch", "experiment")
 _RUN = ("run", "file", "raw file", "file name", "spectrum file", "runs", "files")
+_REPEAT = ("technical replicate", "techrepmixture", "techrep")
 _SAMPLE = ("sample", "sample name", "sample id")
 _EMPTY_WORDS = ("empty", "blank", "unused", "notused")
 # Each of these could also be a condition, such as no treatment.
@@ -121,10 +122,10 @@ def _completed(plexes: dict[str, dict[str, ChannelSample]]) -> dict[str, dict[st
 
 def _runs(table: Table, plex_names: list[str]) -> tuple[RunEntry, ...]:
     entries: dict[str, RunEntry] = {}
-    columns = table.text(_RUN, optional=True), _labels(table, "fraction"), _flags(table, ("enriched", "ptm"))
-    for row, (plex, cell, fraction, is_enriched) in enumerate(zip(plex_names, *columns, strict=True)):
+    columns = table.text(_RUN, optional=True), _labels(table, _REPEAT), _flags(table, ("enriched", "ptm"))
+    for row, (plex, cell, repeat, is_enriched) in enumerate(zip(plex_names, *columns, strict=True)):
         for name in filter(None, map(run_name, cell.split(";"))):
-            entry = entries.setdefault(name.casefold(), RunEntry(name, plex, fraction, is_enriched))
+            entry = entries.setdefault(name.casefold(), RunEntry(name, plex, repeat, is_enriched))
             if entry.plex != plex:
                 raise table.error(row, f"the run {name} is in plex {entry.plex} already. Keep it in one.")
     return tuple(entries.values())

@@ -1,110 +1,153 @@
-"""From the reporter heights of one plex's PSMs to a log2 profile for each protein, with its technical error."""
+"""From the PSMs of one plex to each protein's composition, its technical error and its background."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mzpilot.quant import interference
 from mzpilot.quant.composition import Floats
+from mzpilot.quant.interference import Strays
+from mzpilot.quant.noise import Noise, learn_noise
+from mzpilot.quant.plex import Groups, Plex, spread_evenly
 
-MIN_PROTEINS_TO_NORMALISE = 10
-PRIOR_DF = 4.0  # how many peptides' worth of trust the common scatter gets against a protein's own
-_REPEAT_CORRELATION = 0.5  # PSMs of one peptide share their interference
-_DEFAULT_VARIANCE = 0.4**2
-_MIN_VARIANCE = 0.01**2
-_MIN_TREND_POINTS, _POINTS_PER_BIN, _MAX_BINS = 20, 150, 12
+_PASSES = 3
+_NOISE_SCANS = 4000
+_USUAL_PURITY_CV = 0.4
+_OUTLIER_Z, _OUTLIER_VARIANCES = 2.5, 2.5
+_CLEAR_CHI2 = 16.0
+_SMALLEST_SHARE = 2.0**-8  # of the mean channel; a scan has no more range than this
+_LN2_SQUARED = np.log(2) ** 2
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """Compositions with a mean of 1, a column a channel, and the variance of their log2."""
+
+    amounts: Floats
+    variance: Floats
 
 
 @dataclass(frozen=True)
 class Profiles:
-    """A row for each protein and a column for each channel. Only differences within a row mean anything."""
+    plex: Plex
+    proteins: Pooled
+    peptides: Pooled
+    peptide_groups: Groups  # by protein
+    peptide_weight: Floats  # within its protein
+    absent: Floats  # the share of a protein's evidence in which a channel had no peak
+    limit: Floats  # the amount under which a protein's channel cannot be told from nothing
+    background: Floats  # the flat share of each protein's amounts: a row for each of its three quantiles
 
-    protein: NDArray[np.integer]
-    log2: Floats
-    variance: Floats
-    censored: Floats  # the share of the evidence in which the channel had no peak
-    df: Floats
-    n_psms: NDArray[np.integer]
-    is_normalised: bool
+    @property
+    def protein(self) -> np.ndarray:
+        return self.plex.protein[self.plex.proteins.starts]
 
 
-def variance_trend(level: Floats, squared_error: Floats, at: Floats) -> Floats | None:
-    """The typical squared error at each level of `at`, or None if there are too few to tell."""
-    if len(level) < _MIN_TREND_POINTS:
-        return None
-    bins = np.array_split(level.argsort(), np.clip(len(level) // _POINTS_PER_BIN, 1, _MAX_BINS))
-    # Capped, so that a few wrong identifications do not set the error of all.
-    typical = [squared_error[rows].clip(max=np.quantile(squared_error[rows], 0.99)).mean() for rows in bins]
-    return np.exp(
-        np.interp(at, [level[rows].mean() for rows in bins], np.log(np.maximum(typical, _MIN_VARIANCE)))
+class _Scans:
+    """Weights for a plex's scans. Each scan has one for all its channels, so pooled background stays flat."""
+
+    def __init__(self, plex: Plex, loading: Floats) -> None:
+        self.plex, self.loading = plex, loading
+        self.amounts = plex.signal / loading
+        self.strength = self.amounts.mean(axis=1)
+        self.amounts /= self.strength[:, None]
+        self.repeats = plex.peptides.sizes[plex.peptides.of_row]
+        self.noise, self.trust = Noise(), np.ones(len(self.strength))
+        self.purity = self.trust
+
+    def weights(self) -> Floats:
+        variance = self.noise.of_scan(self.strength) + self.noise.peptide * self.repeats
+        return self.plex.proteins.shares(self.trust * self.purity / variance)
+
+    def refine(self) -> None:
+        """Fit each scan as its protein plus background. Learn the noise from what is left, and distrust outliers."""
+        proteins, weights = self.plex.proteins, self.weights()
+        pooled = proteins.sum(weights[:, None] * self.amounts)
+        stray = pooled - 1
+        gauge = stray / pooled / (stray**2 / pooled).sum(axis=1, keepdims=True).clip(1e-12)
+        gauges = gauge[proteins.of_row]
+        self.length = np.einsum("ij,ij->i", gauges, self.amounts - 1)
+        fitted = 1 + self.length[:, None] * stray[proteins.of_row]
+        residual = self.amounts - fitted
+        np.maximum(fitted, 0.3 * np.minimum(pooled, 1)[proteins.of_row], out=fitted)
+        self.fitted, squared = fitted, (residual / fitted) ** 2
+        signal = (fitted * self.strength[:, None] * self.loading).clip(1)
+
+        rows = np.flatnonzero(weights < 0.8)
+        rows = rows[spread_evenly(len(rows), _NOISE_SCANS)]
+        leverage = (pooled / pooled.shape[1] + gauge * stray)[proteins.of_row[rows]]
+        freedom = (1 - leverage) * (1 - weights[rows, None])
+        is_free = freedom > 0.15
+        self.noise = learn_noise(signal[rows][is_free], squared[rows][is_free] / freedom[is_free])
+
+        self.scan_variance = self.noise.of_scan(signal)
+        variance = self.scan_variance + self.noise.peptide
+        self.length_sd = np.sqrt(np.einsum("ij,ij->i", (gauges * fitted) ** 2, variance))
+        misfit = (squared / variance).sum(axis=1) / max(pooled.shape[1] - 2, 1) / (1 - weights).clip(0.2)
+        overshoot = (self.length - 1) ** 2 / (self.length_sd**2 + _USUAL_PURITY_CV**2)
+        self.trust = 1 / np.maximum(np.maximum(misfit / _OUTLIER_VARIANCES, overshoot / _OUTLIER_Z**2), 1)
+        self.length_sd *= np.sqrt(np.maximum(misfit, 1))
+
+    def covariates(self) -> Floats:
+        """Standardised, with what is unknown at the mean."""
+        columns = [np.ones(len(self.strength))]
+        for values in (np.log(self.strength), *self.plex.covariates.values()):
+            known = values[np.isfinite(values)]
+            if len(known) and known.std() > 1e-6:
+                columns.append(np.nan_to_num((values - known.mean()) / known.std()).clip(-3, 3))
+        return np.column_stack(columns)
+
+
+def _pool(scans: _Scans, weights: Floats) -> tuple[Pooled, Pooled, Groups, Floats]:
+    plex = scans.plex
+    within = plex.peptides.shares(weights)[:, None]
+    amounts = plex.peptides.sum(within * scans.amounts)
+    fitted = plex.peptides.sum(within * scans.fitted)
+    counting = plex.peptides.sum(within**2 / scans.trust[:, None] * scans.scan_variance * scans.fitted**2)
+    shared = scans.noise.peptide * plex.peptides.sum(within[:, 0] / scans.trust)
+    if plex.n_psms is not None:
+        shared /= plex.peptides.sum(plex.n_psms)
+    variance = counting + shared[:, None] * fitted**2
+    groups, weight = Groups.of(plex.protein[plex.peptides.starts]), plex.peptides.sum(weights)
+    pooled = groups.sum(weight[:, None] * amounts)
+    proteins = Pooled(pooled, groups.sum(weight[:, None] ** 2 * variance) / pooled**2 / _LN2_SQUARED)
+    return proteins, Pooled(amounts, variance / fitted**2 / _LN2_SQUARED), groups, weight
+
+
+def _background(scans: _Scans, weights: Floats, proteins: Pooled, limit: Floats) -> Floats:
+    """Measured where a protein is clearly not flat; where it is, its scans' covariates are all there is."""
+    plex, channels = scans.plex, proteins.amounts.shape[1]
+    means = np.column_stack([plex.mean_over([condition]) for condition in plex.conditions])
+    lowest = np.exp(np.log(proteins.amounts) @ means).min(axis=1)
+    if len(plex.conditions) < channels:  # replicates differ too
+        lowest = np.minimum(lowest, np.quantile(proteins.amounts, 0.2, axis=1))
+    length = scans.length / plex.proteins.sum(weights * scans.length).clip(1e-3)[plex.proteins.of_row]
+    strays = Strays(
+        plex.proteins.of_row, length, scans.length_sd, scans.repeats**-0.5, scans.covariates(), lowest, limit
     )
+    excess = (np.log2(proteins.amounts) ** 2 / proteins.variance).sum(axis=1) - channels
+    clarity = 1 - _CLEAR_CHI2 / np.maximum(excess, _CLEAR_CHI2)
+    clear = strays.of_scans((clarity > 0)[strays.protein])
+    coefficients = interference.learn_rates(clear)
+    expected = interference.expected_background(strays.covariates @ coefficients)
+    background = np.minimum(plex.proteins.sum(weights[:, None] * expected.T).T, 0.8 * lowest)
+    if len(clear.protein):
+        measured = interference.measured_background(clear, clear.covariates @ coefficients)
+        rows = clarity > 0
+        background[:, rows] += clarity[rows] * (measured - background[:, rows])
+    return background
 
 
-def _starts(sorted_ids: NDArray) -> NDArray[np.intp]:
-    return np.flatnonzero(np.r_[True, sorted_ids[1:] != sorted_ids[:-1]])
-
-
-def _pool(
-    values: Floats, variance: Floats, censored: Floats, starts: NDArray[np.intp]
-) -> tuple[Floats, Floats, Floats]:
-    """Weighted means over runs of rows. A row has one weight for all channels, which keeps it a composition."""
-    weight = 1 / variance.mean(axis=1, keepdims=True)
-    weight /= np.repeat(np.add.reduceat(weight, starts), np.diff(starts, append=len(weight)), axis=0)
-    return (
-        np.add.reduceat(weight * values, starts),
-        np.add.reduceat(weight**2 * variance, starts),
-        np.add.reduceat(weight * censored, starts),
-    )
-
-
-def protein_profiles(
-    protein: NDArray[np.integer],
-    peptide: NDArray[np.integer],
-    amounts: Floats,
-    floor: Floats,
-    *,
-    normalise: bool,
-) -> Profiles:
-    """Pool PSMs into peptides, and those into proteins. Each peptide belongs to one protein.
-
-    A channel without a peak is set to its scan's detection `floor`, so a change to or from nothing is
-    reported as at least so large. Normalising centres each channel on the median protein.
-    """
-    order = np.lexsort((peptide, protein))
-    protein, peptide, amounts, floor = protein[order], peptide[order], amounts[order], floor[order, None]
-    censored = ~(amounts >= floor)
-    strength = np.log2(np.where(censored, floor, amounts) / floor)
-    logs = strength - strength.mean(axis=1, keepdims=True)
-    channels = logs.shape[1]
-
-    protein_starts = _starts(protein)
-    n_psms = np.diff(protein_starts, append=len(protein))
-    siblings = np.repeat(n_psms, n_psms)[:, None]
-    residual = logs - np.repeat(np.add.reduceat(logs, protein_starts), n_psms, axis=0) / siblings
-    squared = residual**2 * siblings / np.maximum(siblings - 1, 1) * channels / (channels - 1)
-    informative = np.broadcast_to(siblings > 2, logs.shape)
-    variance = variance_trend(strength[informative], squared[informative], strength)
-    if variance is None:
-        variance = np.full(logs.shape, _DEFAULT_VARIANCE)
-
-    peptide_starts = _starts(peptide)
-    peptide_logs, peptide_variance, peptide_censored = _pool(
-        logs, variance, censored.astype(np.float64), peptide_starts
-    )
-    peptide_variance *= 1 + _REPEAT_CORRELATION * (np.diff(peptide_starts, append=len(peptide))[:, None] - 1)
-
-    starts = _starts(protein[peptide_starts])
-    n_peptides = np.diff(starts, append=len(peptide_starts))
-    log2, protein_variance, protein_censored = _pool(peptide_logs, peptide_variance, peptide_censored, starts)
-    misfit = ((peptide_logs - np.repeat(log2, n_peptides, axis=0)) ** 2 / peptide_variance).sum(axis=1) / (
-        channels - 1
-    )
-    df = PRIOR_DF + n_peptides - 1
-    protein_variance *= ((PRIOR_DF + np.add.reduceat(misfit, starts)) / df)[:, None]
-
-    is_normalised = normalise and len(log2) >= MIN_PROTEINS_TO_NORMALISE
-    if is_normalised:
-        log2 -= np.median(log2, axis=0)
-    return Profiles(
-        protein[protein_starts], log2, protein_variance, protein_censored, df, n_psms, is_normalised
-    )
+def protein_profiles(plex: Plex, loading: Floats, *, subtract_background: bool = True) -> Profiles:
+    """`loading` is what a protein that does not change shows in each channel, and so the background's shape."""
+    scans = _Scans(plex, loading)
+    for _ in range(_PASSES):
+        scans.refine()
+    weights = scans.weights()
+    proteins, peptides, groups, peptide_weight = _pool(scans, weights)
+    absent = plex.proteins.sum(weights[:, None] * (plex.signal <= 1))
+    limit = plex.proteins.sum(weights / scans.strength).clip(_SMALLEST_SHARE, 0.5)
+    background = np.zeros((len(interference.QUANTILES), len(limit)))
+    if subtract_background:
+        background = _background(scans, weights, proteins, limit)
+    return Profiles(plex, proteins, peptides, groups, peptide_weight, absent, limit, background)

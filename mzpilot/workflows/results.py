@@ -8,18 +8,20 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mzpilot.chemistry.kits import Kit
+from mzpilot.quant import plex
 from mzpilot.quant.composition import Floats
 from mzpilot.quant.reporters import CHANNEL_COLUMN
 from mzpilot.search import matching
 from mzpilot.search.engine import SearchEngine
 from mzpilot.search.fdr import ACCEPTED_Q
 from mzpilot.search.inference import infer_proteins
-from mzpilot.search.psms import psm_table
+from mzpilot.search.psms import peptides, psm_table
 from mzpilot.search.space import SearchSpace
 from mzpilot.workflows.analyser import Learned
+from mzpilot.workflows.evidence import evidence_table
 from mzpilot.workflows.records import Records, RunInfo
 
-MIN_ISOLATION_SPECIFICITY = 0.5
+MIN_ISOLATION_SPECIFICITY = plex.MIN_ISOLATION_SPECIFICITY
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class RunResult:
         matches = self.records.rows["match"]
         rows = self.searched_rows[~np.isnan(matches[self.searched_rows, matching.SCORE])]
         rt_min = self.facts["rt_min"][rows]
-        table, is_rescored = psm_table(self.engine, self.space, matches[rows], rt_min)
+        table, is_rescored = psm_table(self.engine, self.space, matches[rows], rt_min, self.is_final)
         return infer_proteins(table.with_columns(row=rows, rt_min=rt_min)), is_rescored
 
     @property
@@ -81,31 +83,18 @@ class RunResult:
         return self.psms.filter(pl.col("q_value") <= ACCEPTED_Q, ~pl.col("is_decoy"))
 
     def evidence(self) -> pl.DataFrame:
-        """What pooling with other runs needs. PSMs that can quantify have a `floor` and a height for each channel."""
-        psms = self.psms
-        owner = (
-            self.quant_rows if self.learned.choice.level == 2 else self.facts["parent_row"][self.quant_rows]
+        """What pooling with other runs needs. Modifications are spelled out only once the run is final."""
+        psms, rows, channels = self.psms, self.quant_rows, self.kit.channels if self.kit else ()
+        owner = rows if self.learned.choice.level == 2 else self.facts["parent_row"][rows]
+        scans = pl.DataFrame(
+            {"scan": owner.astype(np.int64)}
+            | {name: self.facts[name][rows] for name in ("ssn", "injection_ms")}
+            | dict(zip(channels, self.heights[rows].T, strict=True))
         )
-        scans = self.quant_rows[(owner >= 0) & (self.facts["reporter_sum"][self.quant_rows] > 0)]
-        owner = scans if self.learned.choice.level == 2 else self.facts["parent_row"][scans]
-        reporters = pl.DataFrame(
-            {"row": owner.astype(np.int64), "floor": self.facts["detection_floor"][scans].astype(np.float64)}
-            | dict(
-                zip(self.kit.channels if self.kit else (), np.nan_to_num(self.heights[scans]).T, strict=True)
-            )
+        identified = psms.with_columns(
+            scan=pl.col("row").cast(pl.Int64),
+            peptide=peptides(psms, self.space) if self.is_final else "sequence",
+            is_labelled=pl.col("bare_n_terminus") + pl.col("bare_lysines") == 0,
+            isolation_specificity=pl.Series(self.facts["isolation_specificity"][psms["row"].to_numpy()]),
         )
-        is_usable = (psms["q_value"] <= ACCEPTED_Q) & (psms["bare_n_terminus"] + psms["bare_lysines"] == 0)
-        is_usable &= pl.Series(
-            ~(self.facts["isolation_specificity"][psms["row"].to_numpy()] < MIN_ISOLATION_SPECIFICITY)
-        )
-        usable = (
-            reporters.filter(pl.col("row").is_in(psms["row"].filter(is_usable).implode()))
-            .group_by("row")
-            .sum()
-        )
-        # Of the rejected PSMs, only each protein's best has a say in protein FDR.
-        matters = (pl.col("q_value") <= ACCEPTED_Q) | (
-            pl.col("score") == pl.col("score").max().over("protein")
-        )
-        kept = psms.filter(matters).select("row", "sequence", "protein", "score", "is_decoy", "q_value")
-        return kept.join(usable, "row", "left", maintain_order="left").drop("row")
+        return evidence_table(identified, scans, channels)

@@ -10,6 +10,8 @@ from mzpilot.domain.settings.section import Section
 from mzpilot.errors import UserError
 
 KIT_CHOICES = ("auto", *KITS, "none")
+MODELS = ("background", "paper")
+COVARIATES = ("ssn", "isolation-specificity", "none")
 
 
 class QuantSettings(Section, frozen=True):
@@ -32,8 +34,33 @@ class QuantSettings(Section, frozen=True):
         bool,
         Meta(description="Equalise channels on the unchanged majority. Turn off if most proteins change."),
     ] = True
+    normalize_to: Annotated[
+        tuple[str, ...],
+        Meta(description="Proteins known not to change, to equalise channels on instead of the majority."),
+    ] = ()
+    reference: Annotated[
+        str | None,
+        Meta(description="The condition or channel that the others are compared with.", examples=["control"]),
+    ] = None
+    model: Annotated[
+        str, Meta(description='"background" takes off co-isolated signal; "paper" is the model of compMS.')
+    ] = "background"
+    covariate: Annotated[str, Meta(description=f"Of the paper's model: {', '.join(COVARIATES)}.")] = "ssn"
+    subtract_background: Annotated[
+        bool, Meta(description="Correct fold changes for co-isolation. Turn off to get them as measured.")
+    ] = True
 
     def check(self) -> None:
+        for name, value, choices in (
+            ("model", self.model, MODELS),
+            ("covariate", self.covariate, COVARIATES),
+        ):
+            if value not in choices:
+                raise UserError(f"{value!r} is not a {name}. Choose one of: {', '.join(choices)}.")
+        if self.normalize_to and not self.normalize:
+            raise UserError(
+                "Normalisation is both turned off and set to named proteins. Keep one of the two."
+            )
         if self.tags not in KIT_CHOICES:
             raise UserError(f"{self.tags!r} is not a kit. Choose one of: {', '.join(KIT_CHOICES)}.")
         for contrast in self.contrasts:

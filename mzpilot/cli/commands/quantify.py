@@ -1,0 +1,104 @@
+"""`mzpilot quantify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from mzpilot.cli.options import settings_path
+from mzpilot.cli.terminal import note, progress, say
+
+
+def quantify(
+    psms: list[Path],
+    /,
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    samples: str | None = None,
+    lot: str | None = None,
+    reference: str | None = None,
+    contrasts: Annotated[list[str] | None, Parameter(name="--contrast")] = None,
+    normalize_to: list[str] | None = None,
+    no_normalize: bool = False,
+    as_measured: bool = False,
+    enriched: list[Path] | None = None,
+    modification: str | None = None,
+    model: str | None = None,
+    covariate: str | None = None,
+    tags: str | None = None,
+    config: Path | None = None,
+) -> None:
+    """Estimate protein fold changes from PSMs with TMT or iTRAQ reporters.
+
+    Parameters
+    ----------
+    psms
+        Folders that mzpilot wrote, or PSM tables of Proteome Discoverer, FragPipe, MaxQuant or compMS, or any
+        with a protein column and one for each channel.
+    output
+        The table of fold changes to write. The MSstatsTMT table goes beside it.
+    samples
+        A table of channel, condition and replicate. Without it each channel is a condition.
+    lot
+        The reagent lot's impurity sheet.
+    reference
+        The channel or condition that the others are compared with; by default the first.
+    contrasts
+        Such as treated:control; repeat for more.
+    normalize_to
+        Proteins that do not change: names with commas between them, or a file with one a line. By default
+        channels are normalised on the unchanged majority.
+    no_normalize
+        Leave channels as they are, for samples in which most proteins change.
+    as_measured
+        Do not correct fold changes for co-isolated background.
+    enriched
+        PSMs of enriched modified peptides, to compare with their proteins; repeat for more.
+    modification
+        Such as Phospho: compare the peptides that have it with their proteins.
+    model
+        background (default), or paper for the model of compMS.
+    covariate
+        Of the paper's model: ssn (default), isolation-specificity or none.
+    tags
+        The kit, such as tmt10, if the table's columns do not tell.
+    config
+        The settings file; by default mzpilot.toml, if this folder has one.
+    """
+    from mzpilot.formats.settings_file import load_settings
+    from mzpilot.workflows import quantify_files as job
+
+    names = normalize_to or []
+    is_off = no_normalize or [name.lower() for name in names] == ["none"]
+    overrides = {
+        "samples": samples,
+        "lot": lot,
+        "reference": reference,
+        "contrasts": contrasts or (() if reference else None),
+        "normalize": False if is_off else True if names else None,
+        "normalize_to": () if is_off and not (no_normalize and names) else job.protein_names(names) or None,
+        "subtract_background": False if as_measured else None,
+        "model": model,
+        "covariate": covariate,
+        "tags": tags,
+    }
+    config = settings_path(config)
+    quant = load_settings(config, overrides).quant
+    sheets = [
+        Path(name) for name in (quant.samples, quant.lot, config, *names) if name and len(str(name)) < 250
+    ]
+    paths = job.output_paths(output, [*psms, *(enriched or ()), *sheets])
+    with progress("Quantifying") as on_progress:
+        result = job.quantify_files(
+            psms, quant, enriched=enriched or (), modification=modification, on_progress=on_progress
+        )
+        written = job.write_quantification(result, paths)
+    for line in result.notes:
+        note(line)
+    say(result.summary())
+    say(f"Wrote {', '.join(map(str, written))}.")
+    say("Next: list the proteins to follow up, one a line, for 'mzpilot design --targets'.")
+
+
+def register(app: App) -> None:
+    app.command(quantify)

@@ -1,0 +1,132 @@
+"""How much of a protein's reporter signal is co-isolated background.
+
+A scan is (1 - f) * protein + f * background, and the background is flat once loading is divided out. So the
+scans of one protein stray from flat in one direction, each by its own purity 1 - f. How unequal they are shows
+how f is distributed, and a protein's cleanest scans show where purity is 1.
+
+f follows an exponential cut off at 1, whose rate is log-linear in the scan's covariates.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_ndtr, ndtr
+
+from mzpilot.quant.composition import Floats
+from mzpilot.quant.plex import Groups, spread_evenly
+
+QUANTILES = np.array([0.025, 0.5, 0.975])
+_GRID = 24
+_MAX_BACKGROUND = 0.8
+_DEFAULT_LOG_RATE, _LOG_RATE_SD, _SLOPE_SD = np.log(8.0), 0.7, 0.3
+_LOG_RATE_RANGE = (-2.0, 4.5)
+_ANY_PURITY = 0.1  # the share of scans whose f is uniform, whatever their covariates
+_STRAY = 0.01  # the density of a scan that does not belong to its protein
+_PEPTIDE_SPREAD = 0.02  # of purity, as peptides of one protein differ even in clean scans
+_DEPTH_LOG2 = 6.0  # the prior's scale for how far a protein's lowest channel lies under its mean
+_LEARNING_SCANS, _LEARNING_SCANS_A_PROTEIN, _LEARNING_STEPS = 3000, 30, 8
+_MAX_LEARNING_SD = 0.2
+
+
+@dataclass(frozen=True)
+class Strays:
+    """How far scans stray from flat. The first five have a value a scan, and the rest a value a protein."""
+
+    protein: NDArray[np.intp]
+    length: Floats  # as a multiple of the protein's pooled scans
+    length_sd: Floats
+    independence: Floats  # under 1 for repeated scans of a peptide
+    covariates: Floats  # a column each, standardised, after a column of ones
+    lowest: Floats  # the lowest condition of the pooled scans, whose mean is 1
+    limit: Floats  # under which an amount cannot be told from nothing
+
+    def of_scans(self, rows: NDArray) -> "Strays":
+        scans = (self.protein, self.length, self.length_sd, self.independence, self.covariates)
+        protein, length, length_sd, independence, covariates = (values[rows] for values in scans)
+        return Strays(protein, length, length_sd, independence, covariates, self.lowest, self.limit)
+
+
+class _Posterior:
+    """Each protein's pooled background, on a grid from none to as much as its lowest condition allows."""
+
+    def __init__(self, strays: Strays) -> None:
+        self.groups = Groups.of(strays.protein)
+        self.protein = strays.protein[self.groups.starts]
+        lowest, limit = strays.lowest[self.protein, None], strays.limit[self.protein, None]
+        most = ((lowest - limit) / (1 - limit)).clip(1e-4, _MAX_BACKGROUND)
+        self.edges = most * np.linspace(0, 1, _GRID + 1)
+        purity = 1 - (self.edges[:, 1:] + self.edges[:, :-1]) / 2
+        depth = -np.log2(((lowest - self.edges) / (1 - self.edges)).clip(1e-9, 1 - 1e-9))
+        middle = (depth[:, 1:] + depth[:, :-1]) / 2
+        # Changes are a priori even on a log scale, and thin out when very large.
+        self._log_prior = np.log(np.diff(depth).clip(1e-12) / middle) - middle / _DEPTH_LOG2
+        self._purity = purity[self.groups.of_row]
+        self._background = 1 - strays.length[:, None] * self._purity
+        self._sd = np.hypot(strays.length_sd[:, None] * self._purity, _PEPTIDE_SPREAD)
+        uniform = ndtr(self._background / self._sd) - ndtr((self._background - 1) / self._sd)
+        self._otherwise = _ANY_PURITY * uniform + _STRAY
+        self._independence = strays.independence[:, None]
+
+    def scan_terms(self, log_rate: Floats) -> Floats:
+        """The log likelihood of each scan at each grid point: the exponential, blurred by the scan's noise."""
+        rate = np.exp(log_rate.clip(*_LOG_RATE_RANGE))[:, None]
+        centre = self._background - rate * self._sd**2
+        log_density = log_ndtr(centre / self._sd) - rate * (self._background + centre) / 2
+        density = np.exp(log_density) * ndtr((1 - centre) / self._sd) * (rate / -np.expm1(-rate))
+        return self._independence * np.log(((1 - _ANY_PURITY) * density + self._otherwise) * self._purity)
+
+    def mass(self, scan_terms: Floats) -> Floats:
+        log_mass = self._log_prior + self.groups.sum(scan_terms)
+        mass = np.exp(log_mass - log_mass.max(axis=1, keepdims=True))
+        return mass / mass.sum(axis=1, keepdims=True)
+
+    def quantiles(self, log_rate: Floats) -> Floats:
+        mass = self.mass(self.scan_terms(log_rate))
+        below = mass.cumsum(axis=1) - mass
+        cells = [((level - below) / mass.clip(1e-300)).clip(0, 1).sum(axis=1) for level in QUANTILES]
+        return np.stack(cells) * self.edges[:, 1]
+
+
+def _telling(strays: Strays) -> Strays:
+    """A sample of the scans that measure their purity well, from proteins with several such."""
+    rows = np.flatnonzero(strays.length_sd < _MAX_LEARNING_SD)
+    if len(rows):
+        groups = Groups.of(strays.protein[rows])
+        sizes, place = groups.sizes[groups.of_row], np.arange(len(rows)) - groups.starts[groups.of_row]
+        rows = rows[(sizes > 1) & (place % -(-sizes // _LEARNING_SCANS_A_PROTEIN) == 0)]
+    proteins = np.unique(strays.protein[rows])
+    kept = spread_evenly(len(proteins), len(proteins) * _LEARNING_SCANS // max(len(rows), 1))
+    return strays.of_scans(rows[np.isin(strays.protein[rows], proteins[kept])])
+
+
+def learn_rates(strays: Strays) -> Floats:
+    """The covariates' coefficients in the log rate, by Fisher scoring on the marginal likelihood."""
+    default = np.zeros(strays.covariates.shape[1])
+    default[0] = _DEFAULT_LOG_RATE
+    precision = np.where(default, _LOG_RATE_SD, _SLOPE_SD) ** -2.0
+    sample, coefficients = _telling(strays), default.copy()
+    if not len(sample.protein):
+        return coefficients
+    posterior, nudge = _Posterior(sample), 1e-3
+    for _ in range(_LEARNING_STEPS):
+        log_rate = sample.covariates @ coefficients
+        terms = posterior.scan_terms(log_rate)
+        slope = (posterior.scan_terms(log_rate + nudge) - terms) / nudge
+        scores = (posterior.mass(terms)[posterior.groups.of_row] * slope).sum(axis=1)[
+            :, None
+        ] * sample.covariates
+        gradient = scores.sum(axis=0) - precision * (coefficients - default)
+        coefficients += np.linalg.solve(scores.T @ scores + np.diag(precision), gradient).clip(-0.7, 0.7)
+    return coefficients
+
+
+def expected_background(log_rate: Floats) -> Floats:
+    """`QUANTILES` of f in each scan, from its covariates alone."""
+    rate = np.exp(log_rate.clip(*_LOG_RATE_RANGE))
+    return np.minimum(-np.log1p(QUANTILES[:, None] * np.expm1(-rate)) / rate, _MAX_BACKGROUND)
+
+
+def measured_background(strays: Strays, log_rate: Floats) -> Floats:
+    """`QUANTILES` of the pooled f of each protein that has scans in `strays`."""
+    return _Posterior(strays).quantiles(log_rate)
