@@ -95,6 +95,7 @@ def test_each_layout_gets_the_same_grades(engine, truth, tmp_path, capsys):
         "sequence_accuracy": 0.6,
         "accepted": 2,
         "accepted_wrong": 1,
+        "accepted_co_isolated": 0,
         "identified_share": 0.2,
         "true_error_rate": 0.5,
         "sequence_error_rate": 0,
@@ -145,6 +146,7 @@ def test_a_co_isolated_peptide_is_not_an_error(tmp_path):
     results = table(tmp_path / "r.tsv", "native_id|peptide|q_value\nindex=1|PPK|0\n")
     overall = grade_files([results], truth).overall
     assert [overall[name] for name in ("spectra", "correct", "accepted", "accepted_wrong")] == [1, 0, 1, 0]
+    assert overall["accepted_co_isolated"] == 1
 
 
 @pytest.mark.parametrize(

@@ -241,6 +241,16 @@ def test_co_isolation_compresses_ratios_and_ms3_less_so(physics):
     assert np.median(in_ms3) > np.median(in_ms2) + 0.1
 
 
+def test_the_truth_names_faint_co_isolated_peptides_whose_fragments_show():
+    _, pairs = acquire(mode="label-free", duration_min=1)
+    seen = [
+        np.mean([np.abs(scan.mz / y_mz - 1).min() < 15e-6 for y_mz in truth.co_isolated[0].y_ions()[2:5]])
+        for scan, truth in level(pairs, 2)
+        if truth.co_isolated and truth.purity > 0.9
+    ]
+    assert len(seen) > 20 and np.mean(seen) > 0.5
+
+
 def test_impurities_land_in_the_right_series(physics):
     loading = (0, 1, 0, 0, 0, 0, 0, 0, 0, 0)
     run, pairs = acquire(loading=loading, duration_min=1, load=10, agc_target=2e5)

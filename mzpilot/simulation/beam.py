@@ -54,6 +54,11 @@ class Isolated(NamedTuple):
     def total_flux(self) -> float:
         return float(self.flux.sum()) + self.background_flux
 
+    @property
+    def n_fragmented(self) -> int:
+        """How many of the first ions give sequence ions of their own."""
+        return int(np.count_nonzero(self.flux[:_FRAGMENTED_IONS] > 0.01 * self.total_flux))
+
 
 class Products(NamedTuple):
     peaks: Peaks
@@ -147,7 +152,7 @@ class Beam:
         self, rng: np.random.Generator, isolated: Isolated, centre_mz: float, resonant: bool
     ) -> Products:
         """The sequence ions of everything isolated, at the flux that reaches the analyser."""
-        strong = int(np.count_nonzero(isolated.flux[:_FRAGMENTED_IONS] > 0.01 * isolated.total_flux))
+        strong = isolated.n_fragmented
         parts, tagged = [], []
         for row in range(strong):
             fragments = self._fragments(int(isolated.ions[row]), resonant)

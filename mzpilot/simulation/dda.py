@@ -186,14 +186,14 @@ class DataDependentRun:
     def _truth(self, scan: Scan, ion: int, isolated: Isolated, reporter_flux: Floats | None) -> ScanTruth:
         own, total = isolated.ions == ion, max(isolated.total_flux, 1e-12)
         protein = int(self._ions.protein[ion])
-        others = isolated.ions[~own & (isolated.flux >= 0.1 * total)]
+        others = [other for other in isolated.ions[: isolated.n_fragmented].tolist() if other != ion]
         truth = scan_truth(self._instrument, scan.header)._replace(
             peptide=self._beam.peptide(ion),
             charge=int(self._ions.charge[ion]),
             protein=self._proteins[protein],
             in_fasta=protein < self._n_known,
             purity=float(isolated.flux[own].sum()) / total,
-            co_isolated=tuple(map(self._beam.peptide, others.tolist())),
+            co_isolated=tuple(map(self._beam.peptide, others)),
         )
         if reporter_flux is None:
             return truth

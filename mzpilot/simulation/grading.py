@@ -130,6 +130,7 @@ def summarise(marks: pl.DataFrame, by: Sequence[str] = ()) -> pl.DataFrame:
         "sequence_accuracy": column("sequence_correct").mean(),
         "accepted": if_judged(accepted.sum()),
         "accepted_wrong": if_judged(wrong.sum()),
+        "accepted_co_isolated": if_judged((accepted & column("co_isolated")).sum()),
         "identified_share": if_judged((accepted & column("correct")).mean()),
         "true_error_rate": wrong.sum() / accepted.sum(),
         "sequence_error_rate": (wrong & ~column("sequence_correct")).sum() / accepted.sum(),

@@ -22,7 +22,7 @@ class ScanTruth(NamedTuple):
     purity: float | None = None  # the peptide's share of the isolated charges
     reporter_purity: float | None = None  # its share of the reporter ions
     channel_shares: tuple[float, ...] | None = None  # of the peptide alone, as mixed, before impurities
-    co_isolated: tuple[Peptide, ...] = ()  # others with a tenth or more of the isolated charges
+    co_isolated: tuple[Peptide, ...] = ()  # others whose fragments were made, the strongest first
 
 
 class TraceTruth(NamedTuple):

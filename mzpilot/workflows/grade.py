@@ -65,6 +65,8 @@ class Grades:
                 f"{total['accepted_wrong']:,} of them are wrong: a true error rate of "
                 f"{total['true_error_rate']:.2%} ({total['sequence_error_rate']:.2%} by sequence alone)."
             )
+        if total["accepted_co_isolated"]:
+            lines[-1] += f" Another {total['accepted_co_isolated']:,} name a co-isolated peptide."
         lines.append(
             f"Residue recall is {total['residue_recall']:.1%}, peptide recall {total['peptide_recall']:.1%}."
         )
