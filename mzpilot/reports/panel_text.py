@@ -65,7 +65,8 @@ def validation_summary(tried: Validation, rival: Validation | None = None) -> li
     result, is_called = tried.performance, tried.is_called
     lines = [
         tried.scoring.calibration,
-        f"{is_called.sum()} of {len(is_called)} samples got a call (no-call rate {1 - is_called.mean():.1%}), "
+        f"{is_called.sum()} of {len(is_called)} samples got a call ("
+        f"no-call rate {1 - is_called.mean():.1%}), "
         f"from {result.cases} cases and {result.controls} controls. Intervals are 95%.",
         f"AUC {result.auc}. Partial AUC above 90% sensitivity {result.partial_auc}, of at most 0.1.",
         f"At the locked reference value of {tried.panel.definition.reference_value:.4g}:",

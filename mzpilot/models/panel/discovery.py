@@ -135,7 +135,7 @@ def _reference(
     held = Outcomes(outcomes.is_case[rows], outcomes.subjects[rows])
     cut, is_reached = metrics.reference_value(quantiles, held.is_case, *wanted)
     expected = metrics.performance(quantiles, quantiles > cut, held, options.prevalence)
-    expected = replace(expected, auc=nested.auc(), partial_auc=nested.auc(metrics.HIGH_SENSITIVITY))
+    expected = replace(expected, auc=nested.auc())
     return float(metrics.probability(np.quantile(logits, cut))), is_reached, expected
 
 

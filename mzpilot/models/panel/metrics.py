@@ -12,6 +12,7 @@ from mzpilot.models.panel.splits import Mask, Outcomes
 
 HIGH_SENSITIVITY = 0.9
 RESAMPLES = 2000
+_LEAST_SPECIFICITY = 0.1
 _Z95 = NormalDist().inv_cdf(0.975)
 
 
@@ -77,16 +78,17 @@ def predictive_values(sensitivity: Floats | float, specificity: Floats | float, 
 
 
 def reference_value(scores: Floats, is_case: Mask, npv: float, prevalence: float) -> tuple[float, bool]:
-    """The highest threshold that gives this NPV, and whether there is one. If not, no case is below it."""
+    """The highest threshold that gives this NPV, and whether there is one. If not, it gives 90% sensitivity.
+
+    A threshold must clear a tenth of the controls: the NPV of a handful of samples is luck.
+    """
     thresholds, sensitivity, specificity = roc_curve(scores, is_case)
     reaches = predictive_values(sensitivity, specificity, prevalence)[0] >= npv - 1e-12
-    reaches[-1] = False
-    if not reaches.any():
-        return float(scores.min() / 2), False
-    at = np.flatnonzero(reaches)[-1]
+    reaches &= (specificity >= _LEAST_SPECIFICITY) & (sensitivity > 0)
+    at = np.flatnonzero(reaches if reaches.any() else sensitivity >= HIGH_SENSITIVITY - 1e-12)[-1]
     # Going past cases alone would lose sensitivity and gain nothing.
     at = np.flatnonzero(specificity == specificity[at])[0]
-    return float(thresholds[at : at + 2].mean()), True
+    return float(thresholds[at : at + 2].mean() if at else scores.min() / 2), bool(reaches.any())
 
 
 def with_interval(value: float, resampled: Floats) -> Estimate:

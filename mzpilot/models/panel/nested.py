@@ -31,22 +31,22 @@ class Nested:
     outcomes: Outcomes
     folds: tuple[Fold, ...]
 
-    def fold_aucs(self, above: float = 0.0, weights: NDArray | None = None) -> Floats:
+    def fold_aucs(self, weights: NDArray | None = None) -> Floats:
         is_case = self.outcomes.is_case
         return np.array(
             [
-                auc(f.logits, is_case[f.is_held], above, None if weights is None else weights[:, f.is_held])
+                auc(f.logits, is_case[f.is_held], weights=None if weights is None else weights[:, f.is_held])
                 for f in self.folds
             ]
         )
 
-    def auc(self, above: float = 0.0, less: "Nested | None" = None) -> Estimate:
+    def auc(self, less: "Nested | None" = None) -> Estimate:
         """The mean over the folds, or its lead over another method's, with a bootstrap over the subjects."""
         weights = self.outcomes.bootstrap(RESAMPLES, np.random.default_rng(0))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)  # a resample may empty a class of a small fold
             value, resampled = (
-                np.nanmean(self.fold_aucs(above, each) - (less.fold_aucs(above, each) if less else 0), axis=0)
+                np.nanmean(self.fold_aucs(each) - (less.fold_aucs(each) if less else 0), axis=0)
                 for each in (None, weights)
             )
         return with_interval(value, resampled)
