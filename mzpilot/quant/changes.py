@@ -23,6 +23,7 @@ _PEPTIDE_PRIOR_DF = 4.0  # how many peptides' worth of trust the noise model get
 _MIN_PROTEINS = 30
 _MEDIAN_OF_CHI2 = 0.455
 _MOSTLY = 0.5
+_SMALL_AMOUNT = 0.1  # of the mean channel
 _MAX_LEAK = 0.2  # of the spread of all changes: what co-isolating other proteins can add to one
 _LEAST_SAMPLE_VARIANCE = 0.02**2
 _PURITY_CV = 0.3
@@ -66,7 +67,8 @@ class _Samples:
         self.is_bridge = np.array(list(keys.values()))
         shape = len(self.protein), len(keys)
         self.log2, self.variance, self.loading_variance, self.censored, self.gain = np.zeros((5, *shape))
-        self.corrected, self.n_psms = np.zeros((3, *shape)), np.zeros(shape)
+        self.corrected = np.zeros((3, *shape))
+        self.n_psms, self.absent = np.zeros((2, *shape))
         for number, plex in enumerate(plexes):
             self._add(number, plex, [key[1:] for key in keys if key[0] == number])
         self.seen = self.n_psms > 0
@@ -91,7 +93,9 @@ class _Samples:
         corrected = np.maximum((amounts - background) / (1 - background), least)
         self.corrected[:, *at] = np.log2(corrected) - offset @ alike
         self.gain[at] = amounts / corrected[1] / (1 - background[1])
-        self.censored[at] = np.maximum(profiles.absent @ alike, corrected[2] < 1.5 * profiles.limit[:, None])
+        self.absent[at] = profiles.absent @ alike
+        may_be_nothing = (corrected[2] < 1.5 * profiles.limit[:, None]) & (corrected[1] < _SMALL_AMOUNT)
+        self.censored[at] = np.maximum(self.absent[at], may_be_nothing)
 
     def weights(self, variance: Floats) -> Floats:
         return self.seen / np.where(self.seen, variance, 1)
@@ -238,7 +242,7 @@ def fold_changes(
     n_psms = (samples.n_psms @ plexes_of / plexes_of.sum(axis=0)) @ (in_contrast @ plexes_of > 0).T
     return Estimates(
         samples.protein,
-        np.where(np.isnan(p_value), np.nan, change),
+        np.where(np.isnan(p_value) | (np.minimum(*fit.means(samples.absent)) > _MOSTLY), np.nan, change),
         np.hypot(gain * sd, (most - least) / (2 * ndtri(0.975))),
         intervals,
         p_value,

@@ -4,7 +4,8 @@ A scan is (1 - f) * protein + f * background, and the background is flat once lo
 scans of one protein stray from flat in one direction, each by its own purity 1 - f. How unequal they are shows
 how f is distributed, and a protein's cleanest scans show where purity is 1.
 
-f follows an exponential cut off at 1, whose rate is log-linear in the scan's covariates.
+f follows an exponential cut off at 1, whose rate is log-linear in the scan's covariates. The rate, and how
+large changes tend to be, are learned for each plex from the proteins that are clearly not flat.
 """
 
 from dataclasses import dataclass
@@ -18,13 +19,19 @@ from mzpilot.quant.plex import Groups, spread_evenly
 
 QUANTILES = np.array([0.025, 0.5, 0.975])
 _GRID = 24
+_LEAST_SHARE, _BLUR = 0.3, 0.6  # the least f as a share of the usual, and its own spread
+_MODEL_ERROR = (0.3, 0.6)  # by what share of itself the background may be less, or more, than the model says
 _MAX_BACKGROUND = 0.8
 _DEFAULT_LOG_RATE, _LOG_RATE_SD, _SLOPE_SD = np.log(8.0), 0.7, 0.3
 _LOG_RATE_RANGE = (-2.0, 4.5)
 _ANY_PURITY = 0.1  # the share of scans whose f is uniform, whatever their covariates
 _STRAY = 0.01  # the density of a scan that does not belong to its protein
 _PEPTIDE_SPREAD = 0.02  # of purity, as peptides of one protein differ even in clean scans
-_DEPTH_LOG2 = 6.0  # the prior's scale for how far a protein's lowest channel lies under its mean
+# A protein's depth is how far, in log2, its lowest condition lies under its mean.
+_LOG_DEPTHS = np.linspace(np.log(0.05), np.log(8), 52)
+_DEPTH_LOG2 = 6.0  # the scale of the default, an exponential
+_DEPTH_SMOOTHING, _DEPTH_STEPS = 0.15, 10
+_DEFAULT_PROTEINS, _DEFAULT_SHARE = 20, 0.1
 _LEARNING_SCANS, _LEARNING_SCANS_A_PROTEIN, _LEARNING_STEPS = 3000, 30, 8
 _MAX_LEARNING_SD = 0.2
 
@@ -47,6 +54,11 @@ class Strays:
         return Strays(protein, length, length_sd, independence, covariates, self.lowest, self.limit)
 
 
+def _least_background(rate: Floats) -> Floats:
+    """Where background is common, even the cleanest scans have some."""
+    return _LEAST_SHARE / (rate + 2)
+
+
 class _Posterior:
     """Each protein's pooled background, on a grid from none to as much as its lowest condition allows."""
 
@@ -58,9 +70,8 @@ class _Posterior:
         self.edges = most * np.linspace(0, 1, _GRID + 1)
         purity = 1 - (self.edges[:, 1:] + self.edges[:, :-1]) / 2
         depth = -np.log2(((lowest - self.edges) / (1 - self.edges)).clip(1e-9, 1 - 1e-9))
-        middle = (depth[:, 1:] + depth[:, :-1]) / 2
-        # Changes are a priori even on a log scale, and thin out when very large.
-        self._log_prior = np.log(np.diff(depth).clip(1e-12) / middle) - middle / _DEPTH_LOG2
+        self._log_depth = np.log((depth[:, 1:] + depth[:, :-1]) / 2)
+        self._log_width = np.log(np.diff(np.log(depth)).clip(1e-12))
         self._purity = purity[self.groups.of_row]
         self._background = 1 - strays.length[:, None] * self._purity
         self._sd = np.hypot(strays.length_sd[:, None] * self._purity, _PEPTIDE_SPREAD)
@@ -71,21 +82,42 @@ class _Posterior:
     def scan_terms(self, log_rate: Floats) -> Floats:
         """The log likelihood of each scan at each grid point: the exponential, blurred by the scan's noise."""
         rate = np.exp(log_rate.clip(*_LOG_RATE_RANGE))[:, None]
-        centre = self._background - rate * self._sd**2
-        log_density = log_ndtr(centre / self._sd) - rate * (self._background + centre) / 2
-        density = np.exp(log_density) * ndtr((1 - centre) / self._sd) * (rate / -np.expm1(-rate))
+        least = _least_background(rate)
+        background, sd = (self._background - least) / (1 - least), np.hypot(self._sd, _BLUR * least)
+        centre = background - rate * sd**2
+        log_density = log_ndtr(centre / sd) - rate * (background + centre) / 2
+        density = np.exp(log_density) * ndtr((1 - centre) / sd) * (rate / -np.expm1(-rate) / (1 - least))
         return self._independence * np.log(((1 - _ANY_PURITY) * density + self._otherwise) * self._purity)
 
-    def mass(self, scan_terms: Floats) -> Floats:
-        log_mass = self._log_prior + self.groups.sum(scan_terms)
+    def mass(self, scan_terms: Floats, depths: Floats) -> Floats:
+        log_mass = self._log_width + np.interp(self._log_depth, _LOG_DEPTHS, np.log(depths))
+        log_mass += self.groups.sum(scan_terms)
         mass = np.exp(log_mass - log_mass.max(axis=1, keepdims=True))
         return mass / mass.sum(axis=1, keepdims=True)
 
-    def quantiles(self, log_rate: Floats) -> Floats:
-        mass = self.mass(self.scan_terms(log_rate))
+    def learn_depths(self, scan_terms: Floats, depths: Floats) -> Floats:
+        """Steps of smoothed EM. The default keeps a share, so that a protein unlike the rest stays possible."""
+        nearest = np.interp(self._log_depth, _LOG_DEPTHS, np.arange(len(_LOG_DEPTHS))).round().astype(np.intp)
+        kernel = np.exp(-0.5 * ((_LOG_DEPTHS[:, None] - _LOG_DEPTHS) / _DEPTH_SMOOTHING) ** 2)
+        default = _default_depths()
+        for _ in range(_DEPTH_STEPS):
+            counts = np.bincount(nearest.ravel(), self.mass(scan_terms, depths).ravel(), len(_LOG_DEPTHS))
+            depths = (
+                kernel / kernel.sum(axis=0) @ counts
+                + (_DEFAULT_PROTEINS + _DEFAULT_SHARE * counts.sum()) * default
+            )
+        return depths
+
+    def quantiles(self, mass: Floats) -> Floats:
         below = mass.cumsum(axis=1) - mass
         cells = [((level - below) / mass.clip(1e-300)).clip(0, 1).sum(axis=1) for level in QUANTILES]
         return np.stack(cells) * self.edges[:, 1]
+
+
+def _default_depths() -> Floats:
+    depth = np.exp(_LOG_DEPTHS)
+    density = depth * np.exp(-depth / _DEPTH_LOG2)
+    return density / density.sum()
 
 
 def _telling(strays: Strays) -> Strays:
@@ -108,12 +140,12 @@ def learn_rates(strays: Strays) -> Floats:
     sample, coefficients = _telling(strays), default.copy()
     if not len(sample.protein):
         return coefficients
-    posterior, nudge = _Posterior(sample), 1e-3
+    posterior, nudge, depths = _Posterior(sample), 1e-3, _default_depths()
     for _ in range(_LEARNING_STEPS):
         log_rate = sample.covariates @ coefficients
         terms = posterior.scan_terms(log_rate)
         slope = (posterior.scan_terms(log_rate + nudge) - terms) / nudge
-        scores = (posterior.mass(terms)[posterior.groups.of_row] * slope).sum(axis=1)[
+        scores = (posterior.mass(terms, depths)[posterior.groups.of_row] * slope).sum(axis=1)[
             :, None
         ] * sample.covariates
         gradient = scores.sum(axis=0) - precision * (coefficients - default)
@@ -124,9 +156,24 @@ def learn_rates(strays: Strays) -> Floats:
 def expected_background(log_rate: Floats) -> Floats:
     """`QUANTILES` of f in each scan, from its covariates alone."""
     rate = np.exp(log_rate.clip(*_LOG_RATE_RANGE))
-    return np.minimum(-np.log1p(QUANTILES[:, None] * np.expm1(-rate)) / rate, _MAX_BACKGROUND)
+    least, rest = _least_background(rate), -np.log1p(QUANTILES[:, None] * np.expm1(-rate)) / rate
+    return np.minimum(least + (1 - least) * rest, _MAX_BACKGROUND)
+
+
+def widened(background: Floats, most: Floats) -> Floats:
+    """Allow for the assumption that no data can check: that a protein's cleanest scans are nearly pure."""
+    low, middle, high = background
+    less, more = (
+        np.hypot(middle - low, _MODEL_ERROR[0] * middle),
+        np.hypot(high - middle, _MODEL_ERROR[1] * middle),
+    )
+    return np.stack(
+        [(middle - less).clip(0), middle, np.minimum(middle + more, np.maximum(most.clip(max=0.9), high))]
+    )
 
 
 def measured_background(strays: Strays, log_rate: Floats) -> Floats:
     """`QUANTILES` of the pooled f of each protein that has scans in `strays`."""
-    return _Posterior(strays).quantiles(log_rate)
+    posterior = _Posterior(strays)
+    terms = posterior.scan_terms(log_rate)
+    return posterior.quantiles(posterior.mass(terms, posterior.learn_depths(terms, _default_depths())))

@@ -50,6 +50,7 @@ class Plex:
     # What is known of each scan that may tell how pure it is, such as its isolation specificity. NaN is unknown.
     covariates: Mapping[str, Floats] = field(default_factory=dict)
     n_psms: NDArray[np.integer] | None = None  # where a row is the sum of several
+    doubt: Floats | None = None  # further squared relative error, for peaks that were not measured as such
 
     @functools.cached_property
     def proteins(self) -> Groups:

@@ -14,6 +14,7 @@ _PASSES = 3
 _NOISE_SCANS = 4000
 _USUAL_PURITY_CV = 0.4
 _OUTLIER_Z, _OUTLIER_VARIANCES = 2.5, 2.5
+_PURITY_KNOWN_SD = 0.25
 _CLEAR_CHI2 = 16.0
 _SMALLEST_SHARE = 2.0**-8  # of the mean channel; a scan has no more range than this
 _LN2_SQUARED = np.log(2) ** 2
@@ -78,15 +79,22 @@ class _Scans:
         leverage = (pooled / pooled.shape[1] + gauge * stray)[proteins.of_row[rows]]
         freedom = (1 - leverage) * (1 - weights[rows, None])
         is_free = freedom > 0.15
+        if self.plex.doubt is not None:
+            is_free &= self.plex.doubt[rows] == 0
         self.noise = learn_noise(signal[rows][is_free], squared[rows][is_free] / freedom[is_free])
 
         self.scan_variance = self.noise.of_scan(signal)
+        if self.plex.doubt is not None:
+            self.scan_variance += self.plex.doubt
         variance = self.scan_variance + self.noise.peptide
         self.length_sd = np.sqrt(np.einsum("ij,ij->i", (gauges * fitted) ** 2, variance))
         misfit = (squared / variance).sum(axis=1) / max(pooled.shape[1] - 2, 1) / (1 - weights).clip(0.2)
         overshoot = (self.length - 1) ** 2 / (self.length_sd**2 + _USUAL_PURITY_CV**2)
         self.trust = 1 / np.maximum(np.maximum(misfit / _OUTLIER_VARIANCES, overshoot / _OUTLIER_Z**2), 1)
         self.length_sd *= np.sqrt(np.maximum(misfit, 1))
+        # Purer scans say more, as far as purity can be told from noise.
+        certainty = (1 - (self.length_sd / _PURITY_KNOWN_SD) ** 2).clip(0)
+        self.purity = (1 + certainty * (self.length - 1)).clip(0.1, 1.5)
 
     def covariates(self) -> Floats:
         """Standardised, with what is unknown at the mean."""
@@ -135,7 +143,7 @@ def _background(scans: _Scans, weights: Floats, proteins: Pooled, limit: Floats)
         measured = interference.measured_background(clear, clear.covariates @ coefficients)
         rows = clarity > 0
         background[:, rows] += clarity[rows] * (measured - background[:, rows])
-    return background
+    return interference.widened(background, np.maximum(lowest - limit, 0) / (1 - limit))
 
 
 def protein_profiles(plex: Plex, loading: Floats, *, subtract_background: bool = True) -> Profiles:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ from mzpilot.quant.changes import Loaded, fold_changes
 from mzpilot.quant.compms import Scaled, geometric_loading, paper_changes
 from mzpilot.quant.composition import Floats
 from mzpilot.quant.estimates import Contrast
+from mzpilot.quant.fusion import unfuse
 from mzpilot.quant.loading import MIN_PROTEINS_TO_NORMALISE, majority_loading, rough_profiles
 from mzpilot.quant.modified import against_protein
 from mzpilot.quant.plex import Plex
@@ -63,7 +64,7 @@ def chosen_contrasts(mixes: Sequence[Mix], inputs: Inputs) -> list[Contrast]:
     return [(name, reference) for name in studied if name != reference]
 
 
-def _plex(mix: Mix, units: pl.DataFrame) -> Plex:
+def _plex(mix: Mix, units: pl.DataFrame, quant: QuantSettings, alerts: list[Alert]) -> Plex:
     """The order of PSMs is settled here, so that the order of runs and rows changes nothing."""
     channels = list(mix.samples)
     psms = mix.psms.join(units, [name for name in ("protein", "peptide") if name in units.columns])
@@ -77,9 +78,18 @@ def _plex(mix: Mix, units: pl.DataFrame) -> Plex:
         1, _MAX_SIGNAL
     )
     n_psms = psms["n_psms"].fill_nan(None).fill_null(1).clip(1, 1e9).cast(pl.Int64).to_numpy()
-    return Plex(
+    plex = Plex(
         psms["id"].to_numpy(), psms["form"].to_numpy(), signal, list(mix.samples.values()), facts, n_psms
     )
+    if quant.model == "paper" or (unfused := unfuse(plex.proteins, signal, channels)).doubt is None:
+        return plex
+    fused = ", ".join(np.array(channels)[unfused.doubt.any(axis=0)])
+    message = (
+        f"The reporters {fused} fuse in strong scans. In {unfused.doubt.any(axis=1).mean():.0%} of scans, their "
+        "split is taken from weaker ones, which widens their intervals."
+    )
+    alerts.append(Alert("note", "fused-reporters", message, "Lower the AGC target."))
+    return replace(plex, signal=unfused.signal, doubt=unfused.doubt)
 
 
 def _named_ids(units: pl.DataFrame, names: Sequence[str]) -> np.ndarray:
@@ -146,7 +156,7 @@ def _fit(
         _named_ids(units, quant.normalize_to) if quant.normalize_to else np.zeros(0),
         "peptide" in keys,
     )
-    plexes = [_plex(mix, units) for mix in mixes]
+    plexes = [_plex(mix, units, quant, alerts) for mix in mixes]
     loadings = [_loadings(mix, plex, named, quant) for mix, plex in zip(mixes, plexes, strict=True)]
     if quant.normalize and any(majority is None and own is None for majority, own in loadings):
         what = "modified peptides" if is_modified else "proteins"
