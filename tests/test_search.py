@@ -211,6 +211,11 @@ def test_a_mass_offset_is_learned_and_costs_no_matches(engine, ppm):
     assert psms["precursor_error_ppm"].tail(10).median() == pytest.approx(ppm, abs=2.5)
 
 
+def test_a_jump_in_the_offset_is_found_within_a_few_scans(engine):
+    scans = [spectrum(labelled(s), ppm=40 * (n > 150), number=n) for n, s in enumerate(TRYPTIC[:300])]
+    assert len(accepted(scans, engine)) >= 292
+
+
 def test_noise_gives_nothing_and_weak_matches_keep_the_error_rate(engine):
     noise = [spectrum(labelled(s), number=n, analyser="ion-trap", keep=0) for n, s in enumerate(TRYPTIC)]
     assert accepted(noise, engine).is_empty()

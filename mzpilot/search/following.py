@@ -1,9 +1,11 @@
 """Searching scan after scan, with tolerances chosen from the analyser and mass offsets followed."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,9 +33,11 @@ _FRAGMENT = {
 
 _CONFIDENT_LEAD = 15.0
 _FOLLOWED_MATCHES = 21
-# After this many scans without a confident match, every few are also searched widely, to find a lost offset.
-_LOST_AFTER_SCANS = 20
-_PROBE_EVERY_SCANS = 4
+# When confident matches stay away for longer than usual, some scans are also searched widely, in case the
+# offset has jumped, as it does when a lock mass is lost.
+_LOST_AFTER_USUAL_GAPS, _LOST_AFTER_MOST_SCANS = 3, 20
+_EAGER_PROBES, _PROBE_EVERY_SCANS = 20, 4
+_SAME_OFFSET_PPM = 6.0
 _PROBE_PRECURSOR_PPM, _PROBE_FRAGMENT_PPM = 100.0, 60.0
 
 
@@ -52,6 +56,11 @@ def is_searchable(scan: Scan) -> bool:
     return header.ms_level == 2 and bool(header.precursors) and header.polarity != "negative"
 
 
+def _is_confident(match: NDArray[np.float64] | None) -> TypeGuard[NDArray[np.float64]]:
+    """Decoys count as targets do, so that what is learned favours neither."""
+    return match is not None and match[m.SCORE] - match[m.RUNNER_UP_SCORE] >= _CONFIDENT_LEAD
+
+
 class RunSearch:
     """The search of one run under one tag. Its results depend only on the scans and their order."""
 
@@ -66,23 +75,38 @@ class RunSearch:
         self._windows: dict[tuple[Analyser, Analyser], Windows] = {}
         self._precursor_ppm = deque([self.state.precursor_offset_ppm] * 3, _FOLLOWED_MATCHES)
         self._fragment_ppm = deque([self.state.fragment_offset_ppm] * 3, _FOLLOWED_MATCHES)
-        self._misses = _LOST_AFTER_SCANS
+        self._misses, self._usual_gap = _LOST_AFTER_MOST_SCANS, float(_LOST_AFTER_MOST_SCANS)
+        self._last_probe_ppm = math.nan
 
     def match(self, scan: Scan, survey_analyser: Analyser) -> NDArray[np.float64] | None:
         """The best match of an MS2 scan whose precursor was measured by `survey_analyser`."""
         analysers = survey_analyser, scan.header.analyser
         windows = self._windows.get(analysers) or self._choose_windows(*analysers)
         match = self._engine.match(scan, self.space, windows)
-        self._misses = 0 if self._learn(match, windows) else self._misses + 1
-        if (
-            self._misses > _LOST_AFTER_SCANS
-            and not self._misses % _PROBE_EVERY_SCANS
-            and windows.precursor.ppm
-        ):
-            fragment = Tolerance(ppm=_PROBE_FRAGMENT_PPM) if windows.fragment.ppm else windows.fragment
-            wide = Windows(Tolerance(ppm=_PROBE_PRECURSOR_PPM), fragment)
-            self._learn(self._engine.match(scan, self.space, wide), wide)
+        if _is_confident(match):
+            self._usual_gap += (min(self._misses + 1, _LOST_AFTER_MOST_SCANS) - self._usual_gap) / 8
+            self._misses, self._last_probe_ppm = 0, math.nan
+            self._learn(match, windows)
+            return match
+        self._misses += 1
+        overdue = self._misses - min(int(_LOST_AFTER_USUAL_GAPS * self._usual_gap), _LOST_AFTER_MOST_SCANS)
+        is_due = overdue > 0 and (overdue <= _EAGER_PROBES or not overdue % _PROBE_EVERY_SCANS)
+        if is_due and windows.precursor.ppm and self._has_jumped(scan, windows):
+            return self._engine.match(scan, self.space, self._choose_windows(*analysers))
         return match
+
+    def _has_jumped(self, scan: Scan, windows: Windows) -> bool:
+        """Search widely. Two confident matches in a row that agree on an offset replace what was learned."""
+        fragment = Tolerance(ppm=_PROBE_FRAGMENT_PPM) if windows.fragment.ppm else windows.fragment
+        wide = Windows(Tolerance(ppm=_PROBE_PRECURSOR_PPM), fragment)
+        match = self._engine.match(scan, self.space, wide)
+        if not _is_confident(match):
+            return False
+        previous_ppm, self._last_probe_ppm = self._last_probe_ppm, match.item(m.PRECURSOR_PPM)
+        has_jumped = abs(previous_ppm - self._last_probe_ppm) < _SAME_OFFSET_PPM
+        for _ in range(_FOLLOWED_MATCHES - _FOLLOWED_MATCHES // 4 if has_jumped else 1):
+            self._learn(match, wide)
+        return has_jumped
 
     def _choose_windows(self, survey_analyser: Analyser, analyser: Analyser) -> Windows:
         precursor = self._set_precursor or _PRECURSOR.get(survey_analyser, self.state.precursor)
@@ -96,10 +120,7 @@ class RunSearch:
         )
         return self._windows.setdefault((survey_analyser, analyser), windows)
 
-    def _learn(self, match: NDArray[np.float64] | None, windows: Windows) -> bool:
-        # Decoys teach as targets do, so that learning favours neither.
-        if match is None or match[m.SCORE] - match[m.RUNNER_UP_SCORE] < _CONFIDENT_LEAD:
-            return False
+    def _learn(self, match: NDArray[np.float64], windows: Windows) -> None:
         self.confident_matches += 1
         if windows.precursor.is_accurate:
             self._precursor_ppm.append(match.item(m.PRECURSOR_PPM))
@@ -110,7 +131,6 @@ class RunSearch:
         )
         self.state = SearchStart(self.state.precursor, self.state.fragment, precursor_ppm, fragment_ppm)
         self._windows.clear()
-        return True
 
 
 def choose_start(
