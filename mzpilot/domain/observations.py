@@ -33,7 +33,7 @@ class Sighting(Struct, frozen=True, omit_defaults=True):
 
 
 class Observations(Struct, frozen=True):
-    """The sightings of one unlabelled run. Tags change charges, fragments and times, so TMT runs give none."""
+    """The sightings of one unlabelled run. Tags change charges, fragments and times, so TMT gives none."""
 
     run: str
     sightings: tuple[Sighting, ...]

@@ -122,6 +122,7 @@ class CandidateFinder:
 
     def __init__(self, proteome: Proteome, models: Models, fixed: Sequence[ModificationRule]) -> None:
         self._proteome, self._models, self._fixed = proteome, models, fixed
+        self._modifiable = re.compile("|".join(f"[{rule.residues or 'A-Z'}]" for rule in fixed))
         self._lookup = SequenceLookup(proteome)
         self._known: dict[tuple[int, ...], list[Candidate]] = {}
         self._loose: dict[Peptide, Candidate] = {}
@@ -130,7 +131,8 @@ class CandidateFinder:
         """For each group of proteins that count as one, the peptides of its first, the strongest first."""
         new = [group for group in dict.fromkeys(groups) if group not in self._known]
         self._add(new, missed_cleavages=0)
-        self._add([group for group in new if all(each.others for each in self._known[group])], 1)
+        barren = [group for group in new if all(each.others for each in self._known[group])]
+        self._add(barren, missed_cleavages=1, is_last_resort=True)
         return [self._known[group] for group in groups]
 
     def loose(self, peptides: Sequence[Peptide]) -> list[Candidate]:
@@ -141,7 +143,7 @@ class CandidateFinder:
         return [self._loose[peptide] for peptide in peptides]
 
     def _predicted(self, peptides: Sequence[Peptide]) -> tuple[list[tuple[int, ...]], list[float]]:
-        """Each peptide's charges, the likeliest first, and its iRT. Charge 4 comes last: it fragments poorly."""
+        """Each peptide's charges, the likeliest first, and its iRT. Charge 4 is a last resort."""
         odds = self._models.charge.probabilities(peptides)
         is_doubly = odds[:, CHARGES.index(2)] >= odds[:, CHARGES.index(3)]
         charges: list[tuple[int, ...]] = [(2, 3, 4) if each else (3, 2, 4) for each in is_doubly]
@@ -158,7 +160,10 @@ class CandidateFinder:
             at for at in others if not (found := _ACCESSION.search(names[at])) or found[1] not in own
         )
 
-    def _add(self, groups: list[tuple[int, ...]], missed_cleavages: int) -> None:
+    def _add(
+        self, groups: list[tuple[int, ...]], missed_cleavages: int, is_last_resort: bool = False
+    ) -> None:
+        """As a last resort, a protein shares a peptide only if trypsin would cut it from there too."""
         if not groups:
             return
         chosen = Proteome.from_entries(("", self._proteome.sequence(group[0])) for group in groups)
@@ -167,8 +172,16 @@ class CandidateFinder:
         order = np.lexsort((-scores, found.protein))
         found, responses = found.take(order), scores[order].tolist()
         sequences = found.sequences(chosen.residues)
-        peptides = [Peptide(sequence).with_fixed(self._fixed) for sequence in sequences]
-        owners, (charges, irts) = self._lookup.owners(sequences), self._predicted(peptides)
+        peptides = [
+            Peptide(sequence).with_fixed(self._fixed)
+            if self._modifiable.search(sequence)
+            else Peptide(sequence)
+            for sequence in sequences
+        ]
+        owners, (charges, irts) = (
+            self._lookup.owners(sequences, tryptic=is_last_resort),
+            self._predicted(peptides),
+        )
         starts = (found.start - chosen.offsets[found.protein]).tolist()
         bounds = found.protein.searchsorted(np.arange(len(groups) + 1)).tolist()
         for number, group in enumerate(groups):

@@ -1,4 +1,4 @@
-"""From targets to a scheduled assay for the unlabelled peptides. The command and the daemon both design here."""
+"""From targets to a scheduled assay for the unlabelled peptides, for the command and the daemon alike."""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
@@ -15,7 +15,15 @@ from mzpilot.transitions.evidence import Knowledge, Library
 from mzpilot.transitions.labels import STANDARDS
 from mzpilot.transitions.limits import Limits, injection_loads
 from mzpilot.transitions.lookup import isobaric
-from mzpilot.transitions.plan import MEASURED_TIME, PREDICTED_TIME, STANDARD, Design, ProteinPlan, Swaps
+from mzpilot.transitions.plan import (
+    MEASURED_TIME,
+    PREDICTED_TIME,
+    STAND_IN,
+    STANDARD,
+    Design,
+    ProteinPlan,
+    Swaps,
+)
 from mzpilot.transitions.products import Product, ProductChooser
 from mzpilot.transitions.ranking import Experience, Option, Ranker, Ranking
 from mzpilot.transitions.requests import gather
@@ -23,8 +31,8 @@ from mzpilot.transitions.schedule import Demand, Slot, choose_slots, deal, peak_
 from mzpilot.transitions.targets import Target
 from mzpilot.transitions.windows import Clock
 
-# A stand-in may be this much worse in merit: never enough to take on a serious drawback or to lose evidence.
-_MAX_SWAP_LOSS, _MAX_STAND_INS = 0.45, 10
+# How much merit a stand-in may lack, and how many are tried: to save an injection, and to save a protein.
+_TO_SAVE_AN_INJECTION, _TO_SAVE_A_PROTEIN = (0.45, 10), (0.9, 25)
 _STANDARD_TRANSITIONS = 3
 _SHOWN_WARNINGS = 30
 
@@ -82,7 +90,8 @@ class Designer:
         experience = Experience.of(knowledge or Knowledge(), identified, previous)
         rankings, standards = self._rank(targets, hits, experience), self._standards()
         gradient = self._clock.gradient(experience.knowledge)
-        shortlists = [_shortlist(ranking, allow_swaps) for ranking in rankings]
+        reach = _TO_SAVE_A_PROTEIN if self._settings.max_injections else _TO_SAVE_AN_INJECTION
+        shortlists = [_shortlist(ranking, *(reach if allow_swaps else (0, 0))) for ranking in rankings]
         first_choices = [
             *standards,
             *(each for ranking in rankings for each in ranking.options[: ranking.count]),
@@ -92,7 +101,7 @@ class Designer:
         self._clock.set_times(options, gradient, experience, gradient.is_measured or needs_windows)
         if self.limits.has_one_window:
             shortlists = _with_one_window(shortlists, options, first_choices)
-        chosen, injections = self._schedule(rankings, shortlists, standards)
+        chosen, injections = self._schedule(rankings, shortlists, standards, experience)
         assay = self._assay(injections | dict.fromkeys(standards), experience)
         run_length_min = self._clock.run_length_min(experience.knowledge)
         loads = injection_loads(assay, self.limits, run_length_min)
@@ -136,30 +145,45 @@ class Designer:
         ions = min(self._count(option), 4 * len(option.candidate.peptide.sequence))
         return len(option.labels) * (ions if self.limits.instrument.is_triple_quad else 1)
 
-    def _slot(self, option: Option) -> Slot:
+    def _slot(self, option: Option, experience: Experience) -> Slot:
         span = self.limits.span(option.rt_min, option.window_min)
-        return Slot(span, self._size(option), option.merit, option.is_pinned)
+        rows = experience.listed.get(option.candidate.text)
+        return Slot(
+            span, self._size(option), option.merit, option.is_pinned, rows[0].injection if rows else None
+        )
 
     def _too_small(self) -> UserError:
         return UserError(
-            f"The limit of {self.limits.capacity} {self.limits.unit} at once has no room for one peptide and any "
-            "standards. Ask for fewer --transitions, or loosen --max-concurrent or --min-dwell-ms."
+            f"The limit of {self.limits.capacity} {self.limits.unit} at once has no room for one peptide "
+            "and any standards. Lower --transitions, or loosen --max-concurrent or --min-dwell-ms."
         )
 
     def _schedule(
-        self, rankings: list[Ranking], shortlists: list[list[Option]], standards: list[Option]
+        self,
+        rankings: list[Ranking],
+        shortlists: list[list[Option]],
+        standards: list[Option],
+        experience: Experience,
     ) -> tuple[list[list[Option]], dict[Option, int | None]]:
         """Each protein's peptides, and each peptide's injection."""
-        capacity = self.limits.capacity - peak_load([self._slot(option) for option in standards])
+        capacity = self.limits.capacity - peak_load([self._slot(option, experience) for option in standards])
         max_slots = self.limits.max_peptides and self.limits.max_peptides - len(standards)
         demands = [
-            Demand([self._slot(option) for option in shortlist], ranking.count, ranking.request.is_required)
+            Demand(
+                [self._slot(option, experience) for option in shortlist],
+                ranking.count,
+                ranking.request.is_required,
+            )
             for ranking, shortlist in zip(rankings, shortlists, strict=True)
         ]
         if any(slot.size > capacity for demand in demands for slot in demand.slots):
             raise self._too_small()
         picks = choose_slots(demands, capacity, self._settings.max_injections, max_slots)
         chosen = [[shortlist[at] for at in each] for shortlist, each in zip(shortlists, picks, strict=True)]
+        for ranking, taken in zip(rankings, chosen, strict=True):
+            for option in taken:
+                if option not in ranking.options[: ranking.count] and STAND_IN not in option.evidence:
+                    option.evidence.append(STAND_IN)
         # Relatives that are measured together, and standards that are also targets, would be listed twice.
         distinct = {(each.candidate.text, each.charge, each.labels): each for each in standards}
         options = [
@@ -168,9 +192,8 @@ class Designer:
             for option in each
             if distinct.setdefault((option.candidate.text, option.charge, option.labels), option) is option
         ]
-        numbers = deal(
-            [self._slot(each) for each in options], [each.protein for each in options], capacity, max_slots
-        )
+        slots = [self._slot(option, experience) for option in options]
+        numbers = deal(slots, [each.protein for each in options], capacity, max_slots)
         return chosen, dict(zip(options, numbers, strict=True))
 
     def _assay(self, injections: dict[Option, int | None], experience: Experience) -> Assay:
@@ -253,18 +276,19 @@ class Designer:
             warnings.append(f"What is pinned needs {len(design.loads)} injections, more than were allowed.")
         if experience.knowledge.measured.times and not design.gradient.is_measured:
             warnings.append(
-                f"The {len(experience.knowledge.measured.times):,} peptides with measured times are too few, or "
-                "too close in time or out of order, to show the gradient. Give a whole run, or retention standards."
+                f"The {len(experience.knowledge.measured.times):,} peptides with measured times are too "
+                "few, too close in time or too disordered to show the gradient. Give a whole run, or one "
+                "with retention standards."
             )
         return warnings
 
 
-def _shortlist(ranking: Ranking, allow_swaps: bool) -> list[Option]:
+def _shortlist(ranking: Ranking, max_loss: float, max_stand_ins: int) -> list[Option]:
     first = ranking.options[: ranking.count]
-    if not allow_swaps or not first or first[-1].is_pinned:
+    if not first or first[-1].is_pinned:
         return first
-    others = ranking.options[ranking.count : ranking.count + _MAX_STAND_INS]
-    return first + [option for option in others if option.merit >= first[-1].merit - _MAX_SWAP_LOSS]
+    others = ranking.options[ranking.count : ranking.count + max_stand_ins]
+    return first + [option for option in others if option.merit >= first[-1].merit - max_loss]
 
 
 def _with_one_window(
@@ -282,12 +306,11 @@ def _with_one_window(
 
 def _plan(ranking: Ranking, chosen: list[Option], notes: Mapping[str, Sequence[str]]) -> ProteinPlan:
     name, first = ranking.request.name, ranking.options[: ranking.count]
-    verdicts = [
-        option.verdict(True, "; ".join([*option.evidence, *["quieter time"] * (option not in first)]))
-        for option in chosen
-    ]
+    verdicts = [option.verdict(True, "; ".join(option.evidence)) for option in chosen]
     for option in (option for option in ranking.options if option not in chosen):
-        drawbacks = [each for each in option.evidence[1:] if each not in (MEASURED_TIME, PREDICTED_TIME)]
+        drawbacks = [
+            each for each in option.evidence[1:] if each not in (MEASURED_TIME, PREDICTED_TIME, STAND_IN)
+        ]
         reason = "no room at its time" if option in first else "; ".join(drawbacks) or "others rank higher"
         verdicts.append(option.verdict(False, reason))
     left_out = "" if chosen else ranking.obstacle or "the allowed injections are full"

@@ -16,7 +16,7 @@ _MAX_Q_TO_STAY, _RANKS_TO_STAY = 0.2, 2
 def convincing_hits(changes: pl.DataFrame, max_q: float = MAX_Q) -> pl.DataFrame:
     """Each convincing protein's clearest change, the clearest first.
 
-    Changes are ranked by the interval bound nearest zero, since the largest raw ratios are mostly one-PSM noise.
+    Changes are ranked by the interval bound nearest zero, since the largest ratios are mostly one-PSM noise.
     """
     nearest_zero = pl.max_horizontal("lower95", -pl.col("upper95"))
     return (
@@ -29,7 +29,7 @@ def convincing_hits(changes: pl.DataFrame, max_q: float = MAX_Q) -> pl.DataFrame
 
 
 def steady_hits(changes: pl.DataFrame, listed: Sequence[str], at_most: int) -> list[str]:
-    """The hits in the order in which to take them. A listed protein stays until it has clearly fallen behind."""
+    """The hits in the order in which to take them. A listed one stays until it has clearly fallen behind."""
     plausible = set(convincing_hits(changes, _MAX_Q_TO_STAY)["protein"].head(_RANKS_TO_STAY * at_most))
     staying = [protein for protein in listed if protein in plausible]
     return list(dict.fromkeys([*staying, *convincing_hits(changes)["protein"]]))

@@ -32,8 +32,8 @@ def _packed(groups: list[Assay], standards: Assay, limits: Limits) -> Assay:
     capacity = limits.capacity - peak_load(slots(_by_peptide(standards)))
     if any(limits.size(rows) > capacity for rows in groups):
         raise UserError(
-            f"Scouting or energy steps need more than {limits.capacity} {limits.unit} at once for one peptide "
-            "and any standards. Loosen --max-concurrent or --min-dwell-ms, or ask for fewer steps."
+            f"Scouting or energy steps need more than {limits.capacity} {limits.unit} at once for one "
+            "peptide and any standards. Loosen --max-concurrent or --min-dwell-ms, or ask for fewer steps."
         )
     max_slots = limits.max_peptides and limits.max_peptides - len(standards)
     numbers = deal(slots(groups), [rows[0].protein for rows in groups], capacity, max_slots)

@@ -1,121 +1,122 @@
 """How many co-eluting tryptic peptides of the proteome share a transition."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mzpilot.chemistry.masses import PROTON, RESIDUE_MASS_BY_CODE, mz_to_mass
+from mzpilot.chemistry.masses import PROTON, RESIDUE_MASS_BY_CODE, WATER, mz_to_mass
 from mzpilot.chemistry.modifications import ModificationRule
 from mzpilot.chemistry.peptide import Peptide
-from mzpilot.chemistry.proteases import digest
+from mzpilot.chemistry.proteases import TRYPSIN
 from mzpilot.domain.proteome import Proteome
 from mzpilot.models.encoding import spans
 from mzpilot.models.retention import RetentionModel
 
+Floats = NDArray[np.float64]
+
 _MIN_LENGTH, _MAX_LENGTH = 6, 30
-_CO_ELUTION_IRT = 12.0  # about the error of the quick retention model
-_SAMPLE = 2000  # peptides from which it is fitted; a smaller proteome gets the full model
+_CO_ELUTION_IRT = 24.0  # twice the error of the quick retention model
+_SAMPLE = 2000  # peptides to which it is fitted; a smaller proteome gets the full model
 _LEAST_TRIPLY_CHARGED_DA = 1200.0
 _B_ION_WEIGHT, _TRIPLY_CHARGED_WEIGHT = 0.25, 0.5
 _PRODUCT_RANGE_MZ = 1000.0
+_PEPTIDES_A_BATCH = 8192
+
+
+def _stretch_sums(residues: NDArray[np.uint8], bounds: NDArray[np.intp], values: Floats) -> Iterator[Floats]:
+    """Of a value for each residue code, between neighbouring bounds. Small batches are quicker."""
+    for low, high in pairwise([*range(0, len(bounds) - 1, _PEPTIDES_A_BATCH), len(bounds) - 1]):
+        yield np.add.reduceat(
+            values.take(residues[bounds[low] : bounds[high]]), bounds[low:high] - bounds[low]
+        )
+
+
+def _size_terms(length: NDArray[np.integer]) -> Floats:
+    return np.column_stack([np.ones(len(length)), np.log(length)])
 
 
 class Background:
-    """The proteome's tryptic peptides by mass."""
+    """The proteome's tryptic peptides by mass, each with a rough iRT."""
 
     def __init__(
         self, proteome: Proteome, fixed: Sequence[ModificationRule], retention: RetentionModel
     ) -> None:
         self._residues, self._masses = proteome.residues, RESIDUE_MASS_BY_CODE.copy()
-        found = digest(proteome.residues, proteome.offsets, min_length=_MIN_LENGTH, max_length=_MAX_LENGTH)
         self._n_terminus = sum(rule.mass for rule in fixed if rule.site == "n-term")
-        mass = found.mass + self._n_terminus
         for rule in fixed:
-            for code in rule.residues.encode() if rule.site == "residue" else ():
-                self._masses[code] += rule.mass
-                places = np.flatnonzero(proteome.residues == code)
-                mass += rule.mass * (
-                    places.searchsorted(found.start + found.length) - places.searchsorted(found.start)
-                )
-        order = mass.argsort()
-        self._mass, self._start, self._length = mass[order], found.start[order], found.length[order]
-
-        sample = found.take(slice(None, None, 1 + len(found) // _SAMPLE))
-        peptides = [Peptide(sequence).with_fixed(fixed) for sequence in sample.sequences(proteome.residues)]
-        irt = retention.predict(peptides)
-        counts = np.zeros((len(sample), 256))
-        owner = np.repeat(np.arange(len(sample)), sample.length)
-        np.add.at(counts, (owner, proteome.residues[spans(sample.start, sample.length)]), 1)
-        letters = np.flatnonzero(counts.any(axis=0))
-        terms = np.column_stack(
-            [counts[:, letters] / sample.length[:, None] ** 0.5, self._size_terms(sample.length)]
+            self._masses[list(rule.residues.encode())] += rule.mass * (rule.site == "residue")
+        is_bound = np.concatenate([[True], TRYPSIN.cuts(proteome.residues), [True]])
+        is_bound[proteome.offsets] = True
+        bounds = np.flatnonzero(is_bound)
+        start, length = bounds[:-1], np.diff(bounds)
+        mass = (
+            np.concatenate([*_stretch_sums(self._residues, bounds, self._masses)]) + WATER + self._n_terminus
         )
-        fitted = np.linalg.lstsq(terms, irt)[0]
-        self._retention, self._size_retention = np.zeros(256), fitted[len(letters) :]
-        self._retention[letters] = fitted[: len(letters)]
-        self._irt = irt[order] if len(sample) == len(found) else np.full(len(found), np.nan)
+        rows = np.flatnonzero((length >= _MIN_LENGTH) & (length <= _MAX_LENGTH) & np.isfinite(mass))
+        rows = rows[mass[rows].argsort()]
+        self._mass, self._start, self._length = mass[rows], start[rows], length[rows]
 
-    @staticmethod
-    def _size_terms(length: NDArray[np.integer]) -> NDArray[np.float64]:
-        return np.column_stack([np.ones(len(length)), np.log(length)])
+        sample = np.sort(rows)[:: 1 + len(rows) // _SAMPLE] if len(rows) >= _SAMPLE else rows
+        peptides = [Peptide(self._sequence(start[row], length[row])).with_fixed(fixed) for row in sample]
+        self._irt = retention.predict(peptides)
+        if len(rows) >= _SAMPLE:
+            by_residue, by_size = self._additive_model(start[sample], length[sample], self._irt)
+            sums = np.concatenate([*_stretch_sums(self._residues, bounds, by_residue)])[rows]
+            self._irt = sums / self._length**0.5 + _size_terms(self._length) @ by_size
 
-    def _irts(self, low: int, high: int) -> NDArray[np.float64]:
-        """A sum over residues, worked out when first needed."""
-        irt = self._irt[low:high]
-        if np.isnan(irt).any():
-            length = self._length[low:high]
-            by_residue = self._retention[self._residues[spans(self._start[low:high], length)]]
-            irt[:] = np.add.reduceat(by_residue, np.cumsum(length) - length) / length**0.5
-            irt += self._size_terms(length) @ self._size_retention
-        return irt
+    def _sequence(self, start: int, length: int) -> str:
+        return self._residues[start : start + length].tobytes().decode("ascii")
+
+    def _additive_model(self, start: NDArray, length: NDArray, irt: Floats) -> tuple[Floats, Floats]:
+        """Coefficients for the residue codes and for size, which mimic the retention model."""
+        counts = np.zeros((len(start), 256))
+        np.add.at(counts, (np.repeat(np.arange(len(start)), length), self._residues[spans(start, length)]), 1)
+        codes, by_residue = np.flatnonzero(counts.any(axis=0)), np.zeros(256)
+        fitted = np.linalg.lstsq(
+            np.hstack([counts[:, codes] / length[:, None] ** 0.5, _size_terms(length)]), irt
+        )[0]
+        by_residue[codes] = fitted[: len(codes)]
+        return by_residue, fitted[len(codes) :]
+
+    def _neighbours(
+        self, peptide: Peptide, charge: int, irt: float, q1_mz: float
+    ) -> tuple[NDArray[np.intp], Floats]:
+        """The other peptides that pass the first quadrupole, and how likely each is to elute alongside."""
+        parts, weights, precursor_mz = [], [], peptide.mz(charge)
+        for other_charge, weight in ((2, 1.0), (3, _TRIPLY_CHARGED_WEIGHT)):
+            mass, reach = mz_to_mass(precursor_mz, other_charge), q1_mz * other_charge
+            if other_charge == 2 or mass >= _LEAST_TRIPLY_CHARGED_DA:
+                low, high = self._mass.searchsorted([mass - reach, mass + reach])
+                overlap = 1 - np.abs(self._irt[low:high] - irt) / _CO_ELUTION_IRT
+                near = np.flatnonzero(overlap > 0)
+                parts.append(low + near)
+                weights.append(weight * overlap[near])
+        rows, weight_of = np.concatenate(parts), np.concatenate(weights)
+        own = peptide.sequence.replace("I", "L")
+        for at in np.flatnonzero(np.abs(self._mass[rows] - peptide.mass) < 1e-4).tolist():
+            if self._sequence(self._start[rows[at]], self._length[rows[at]]).replace("I", "L") == own:
+                weight_of[at] = 0
+        return rows, weight_of
 
     def sharers(
-        self,
-        peptide: Peptide,
-        charge: int,
-        irt: float,
-        products_mz: NDArray[np.float64],
-        widths_mz: tuple[float, float],
-    ) -> tuple[NDArray[np.float64], float]:
+        self, peptide: Peptide, charge: int, irt: float, products_mz: Floats, widths_mz: tuple[float, float]
+    ) -> tuple[Floats, float]:
         """For each product, a weighted count of the peptides that share it; and the count that chance gives.
 
-        An ion passes a quadrupole if it lies within the peak's width at half height of its setting.
+        An ion passes a quadrupole if it lies within one peak width of the setting.
         """
-        precursor_mz, (q1_mz, q3_mz) = peptide.mz(charge), widths_mz
-        parts, weights = [], []
-        for other_charge, weight in ((2, 1.0), (3, _TRIPLY_CHARGED_WEIGHT)):
-            mass = mz_to_mass(precursor_mz, other_charge)
-            if other_charge == 3 and mass < _LEAST_TRIPLY_CHARGED_DA:
-                continue
-            low, high = self._mass.searchsorted([mass - q1_mz * other_charge, mass + q1_mz * other_charge])
-            apart = np.abs(self._irts(low, high) - irt) / _CO_ELUTION_IRT
-            near = np.flatnonzero(apart < 2)
-            parts.append(low + near)
-            weights.append(weight * (1 - apart[near] / 2))
-        rows, weight_of = np.concatenate(parts), np.concatenate(weights)
-        own = peptide.sequence.replace("I", "L").encode()
-        for at in np.flatnonzero(np.abs(self._mass[rows] - peptide.mass) < 1e-4).tolist():
-            start = self._start[rows[at]]
-            if self._residues[start : start + len(own)].tobytes().replace(b"I", b"L") == own:
-                weight_of[at] = 0
+        q1_mz, q3_mz = widths_mz
+        rows, weight_of = self._neighbours(peptide, charge, irt, q1_mz)
         bonds = self._length[rows] - 1
         running = np.concatenate(
-            [[0], np.cumsum(self._masses[self._residues[spans(self._start[rows], bonds)]])]
-        )
-        b_ions = running[1:] - np.repeat(running[np.cumsum(bonds) - bonds] - self._n_terminus - PROTON, bonds)
-        y_ions = np.repeat(self._mass[rows] + 2 * PROTON, bonds) - b_ions
-        by_ion = np.repeat(weight_of, bonds)
-        edges = np.concatenate([products_mz - q3_mz, products_mz + q3_mz])
-        below = _weight_below(
-            edges, np.concatenate([y_ions, b_ions]), np.concatenate([by_ion, _B_ION_WEIGHT * by_ion])
-        )
-        chance = float(by_ion.sum()) * 2 * q3_mz / _PRODUCT_RANGE_MZ
-        return below[len(products_mz) :] - below[: len(products_mz)], chance
-
-
-def _weight_below(
-    edges: NDArray[np.float64], mz: NDArray[np.float64], weight: NDArray[np.float64]
-) -> NDArray:
-    order = mz.argsort()
-    return np.concatenate([[0], np.cumsum(weight[order])])[mz[order].searchsorted(edges)]
+            [[0], self._masses[self._residues[spans(self._start[rows], bonds)]]]
+        ).cumsum()
+        b_ions = running[1:] - (running[bonds.cumsum() - bonds] - self._n_terminus - PROTON).repeat(bonds)
+        y_ions = (self._mass[rows] + 2 * PROTON).repeat(bonds) - b_ions
+        mz, weight = np.concatenate([y_ions, b_ions]), weight_of.repeat(bonds)
+        order = mz.argsort()
+        below = np.concatenate([[0], np.concatenate([weight, _B_ION_WEIGHT * weight])[order]]).cumsum()
+        low, high = below[mz[order].searchsorted([products_mz - q3_mz, products_mz + q3_mz])]
+        return high - low, float(weight.sum()) * 2 * q3_mz / _PRODUCT_RANGE_MZ

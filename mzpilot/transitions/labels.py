@@ -22,6 +22,10 @@ _LABELS = {
 _SAME_DA = 0.001
 
 
+def can_be_labelled(sequence: str) -> bool:
+    return not _LABELS.keys().isdisjoint(sequence)
+
+
 def heavy_form(light: Peptide) -> Peptide:
     """The label goes on the last residue that can carry one, so that the y ions show it."""
     for position in range(len(light.sequence), 0, -1):

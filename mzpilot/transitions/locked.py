@@ -16,7 +16,7 @@ from mzpilot.transitions.windows import window_for
 def retimed(locked: Assay, knowledge: Knowledge, settings: AssaySettings, previous: Assay = ()) -> Assay:
     """Windows centred on the measured times. Those of peptides that were not seen follow the others' drift.
 
-    A window that the lab set may widen but never narrows; one around a predicted time does once it is measured.
+    A window never narrows, unless it was around a predicted time that has now been measured.
     """
     limits = Limits.of(settings)
     keys = {peptide: isobaric(str(light_form(peptide))) for peptide in {row.peptide for row in locked}}

@@ -1,6 +1,5 @@
 """Which proteins hold a stretch of sequence, anywhere and with I and L as equal."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -36,19 +35,24 @@ class SequenceLookup:
         self._text = proteome.residues.tobytes().replace(b"I", b"L")
         self._words = _words(self._text)
 
-    def owners(self, sequences: Sequence[str]) -> list[tuple[int, ...]]:
-        """For each sequence, the proteins that hold it, in their order in the proteome."""
+    def owners(self, sequences: Sequence[str], *, tryptic: bool = False) -> list[tuple[int, ...]]:
+        """For each sequence, the proteins that hold it or, with `tryptic`, from which trypsin cuts it."""
         keys = [isobaric(sequence).encode() for sequence in sequences]
-        by_anchor_size: dict[int, dict[bytes, None]] = defaultdict(dict)
-        for key in keys:
-            by_anchor_size[min(len(key), _ANCHOR)][key] = None
-        found: dict[bytes, dict[int, None]] = defaultdict(dict)
-        for size, group in by_anchor_size.items():
-            wanted = list(group)
+        found: dict[bytes, dict[int, None]] = {key: {} for key in keys}
+        if wanted := list(found):
+            size = min(_ANCHOR, *map(len, wanted))
             for number, start, protein in zip(*self._likely_places(wanted, size), strict=True):
-                if self._text.startswith(wanted[number], start):
-                    found[wanted[number]][protein] = None
-        return [tuple(found.get(key, ())) for key in keys]
+                key = wanted[number]
+                if self._text.startswith(key, start) and (
+                    not tryptic or self._is_cut_out(start, len(key), protein)
+                ):
+                    found[key][protein] = None
+        return [tuple(found[key]) for key in keys]
+
+    def _is_cut_out(self, start: int, length: int, protein: int) -> bool:
+        first, end = self._offsets[protein : protein + 2]
+        opens = start <= first + 1 or self._text[start - 1] in b"KR"
+        return opens and (start + length == end or self._text[start + length - 1] in b"KR")
 
     def _likely_places(self, keys: list[bytes], size: int) -> tuple[list[int], list[int], list[int]]:
         """The key, start and protein wherever a key's first and last `size` letters fit."""

@@ -11,6 +11,7 @@ from mzpilot.transitions.timing import Gradient
 PREDICTED_TIME = "time predicted"  # in `evidence`
 MEASURED_TIME = "time measured"
 STANDARD = "retention standard"
+STAND_IN = "quieter time"
 
 
 class Verdict(NamedTuple):
@@ -45,9 +46,9 @@ class Swaps:
 
         before, after = self.first_choices, self.stand_ins
         return (
-            f"{len(after):,} of {peptides:,} peptides stand in for better ones that elute at busy times: mean rank "
-            f"{mean(after, 'rank'):.1f} for {mean(before, 'rank'):.1f}, and mean response score "
-            f"{mean(after, 'response'):.2f} for {mean(before, 'response'):.2f}."
+            f"{len(after):,} of {peptides:,} peptides stand in for better ones that elute at busy times: "
+            f"mean rank {mean(after, 'rank'):.1f} for {mean(before, 'rank'):.1f}, and mean response "
+            f"score {mean(after, 'response'):.2f} for {mean(before, 'response'):.2f}."
         )
 
 
@@ -78,9 +79,9 @@ class Design:
             f"{_counted(len(self.listed), 'protein')}, {_counted(peptides, 'peptide')} and "
             f"{_counted(len(self.assay), 'transition')} in {_counted(injections, 'injection')} "
             f"for {limits.instrument.name}.",
-            f"At most {busiest.peak} {limits.unit} at once (limit {limits.capacity}): {limits.points_per_peak} "
-            f"points across a {limits.peak_width_s:g} s peak leave {busiest.dwell_ms:.1f} ms each "
-            f"(least {limits.min_dwell_ms:g}).",
+            f"At most {busiest.peak} {limits.unit} at once (limit {limits.capacity}): "
+            f"{limits.points_per_peak} points across a {limits.peak_width_s:g} s peak leave "
+            f"{busiest.dwell_ms:.1f} ms each (least {limits.min_dwell_ms:g}).",
             self._timing(peptides),
             *([self.swaps.summary(peptides)] if self.swaps.stand_ins else []),
         ]
@@ -95,7 +96,7 @@ class Design:
         if self.gradient.is_measured:
             return (
                 f"{counts}. The rest are predicted, on a gradient fitted to {len(self.gradient.anchors):,} "
-                "peptides; about 1 in 20 of those will miss its window."
+                "peptides; up to 1 in 10 of those will miss its window."
             )
         return (
             f"{counts}. The rest are predicted on an ASSUMED {self.run_length_min:g} min gradient: "

@@ -13,15 +13,15 @@ from mzpilot.errors import UserError
 from mzpilot.formats.peptide_notation import parse_notation
 from mzpilot.transitions.candidates import COSTS, MAX_LENGTH, MIN_LENGTH, Candidate, CandidateFinder
 from mzpilot.transitions.evidence import Knowledge, Library
-from mzpilot.transitions.labels import heavy_form, light_form
+from mzpilot.transitions.labels import can_be_labelled, heavy_form, light_form
 from mzpilot.transitions.lookup import isobaric
-from mzpilot.transitions.plan import Verdict
+from mzpilot.transitions.plan import STAND_IN, Verdict
 from mzpilot.transitions.requests import Request
 from mzpilot.transitions.targets import Target
 
 # Added to a peptide's merit. Any evidence puts it ahead of all that are only predicted and no cleaner.
 _OBSERVED, _IDENTIFIED, _IN_LIBRARY = 2.0, 1.0, 1.0
-_LISTED = 0.3
+_LISTED, _LISTED_STAND_IN = 0.3, 0.95
 _CHARGE_LEAD = 1.5  # by which another charge must beat the listed one
 _LARGEST_LABEL_DA = 10.1
 _UNLABELLED = "no Lys or Arg to label"
@@ -66,7 +66,7 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Experience:
-    """All that outranks prediction. `identified` holds bare sequences with I as L, also from labelled runs."""
+    """All that outranks prediction. `identified` holds bare sequences with I as L, from any run."""
 
     knowledge: Knowledge = field(default_factory=Knowledge)
     identified: Container[str] = frozenset()
@@ -179,9 +179,14 @@ class Ranker:
                 "identified" if basis == "predicted" else f"identified; {basis}",
                 merit + _IDENTIFIED,
             )
-        merit += _LISTED * (candidate.text in experience.listed) - sum(map(COSTS.__getitem__, drawbacks))
+        merit -= sum(map(COSTS.__getitem__, drawbacks))
+        evidence, rows = [basis, *drawbacks], experience.listed.get(candidate.text)
+        if rows and STAND_IN in rows[0].evidence:
+            merit, evidence = merit + _LISTED_STAND_IN, [*evidence, STAND_IN]
+        elif rows:
+            merit += _LISTED
         charge = self.charge(candidate, experience)
-        return Option(candidate, request.name, charge, merit, [basis, *drawbacks], labels=self._labels)
+        return Option(candidate, request.name, charge, merit, evidence, labels=self._labels)
 
     def _ranking(
         self, request: Request, candidates: list[Candidate], pinned: list[Option], experience: Experience
@@ -205,6 +210,8 @@ class Ranker:
                 taken[key].evidence += candidate.drawbacks
             elif key in self.bans:
                 rejected.append(_verdict(candidate, False, "banned"))
+            elif self._settings.heavy and not can_be_labelled(key):
+                rejected.append(_verdict(candidate, False, "no residue to label"))
             elif candidate.others != sharers:
                 rejected.append(_verdict(candidate, False, f"also in {self._sharers(candidate.others)}"))
             else:

@@ -7,13 +7,16 @@ in order of their starts. So the search only has to flatten the total, and deali
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mzpilot.models.encoding import spans
+
 Span = tuple[int, int] | None  # ticks; None is the whole run
-_PATIENCE, _PATIENCE_FOR_ONE = 120, 12  # rounds without progress before a limit is given up
-_MAX_REFUSALS = 25  # in a row, after which a protein is taken only if it fits as things stand
+_PATIENCE, _PATIENCE_FOR_ONE = 60, 12  # rounds without progress before a limit is given up
+_MAX_REFUSALS = 25  # in a row, after which only swaps that help at once are tried
 _SWAPS_A_ROUND = 48
 _LEAST_LOSS = 0.1
 
@@ -26,6 +29,7 @@ class Slot:
     size: int
     merit: float = 0.0
     is_fixed: bool = False
+    injection: int | None = None  # where it has been so far
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +46,8 @@ class _Timeline:
 
     def __init__(self, slots: Sequence[Slot]) -> None:
         end = max([1, *(slot.span[1] for slot in slots if slot.span)])
-        spans = np.array([slot.span or (0, end) for slot in slots], np.int64).reshape(-1, 2)
-        edges, cells = np.unique(spans, return_inverse=True)
+        ends = np.array([slot.span or (0, end) for slot in slots], np.int64).reshape(-1, 2)
+        edges, cells = np.unique(ends, return_inverse=True)
         self.start, self.stop = cells.reshape(-1, 2).T
         self.size = np.array([slot.size for slot in slots], np.int64)
         self.cells = len(edges)
@@ -76,15 +80,8 @@ class _Search:
         self.merit = np.array([slot.merit for slot in self.slots])
         self.is_chosen = np.zeros(len(self.slots), np.bool_)
         self.load = np.zeros(self.line.cells, np.int64)
-        pairs = [
-            (first + one, first + other)
-            for first, demand in zip(self.first.tolist(), demands, strict=False)
-            for one, slot in enumerate(demand.slots)
-            if not slot.is_fixed
-            for other in range(len(demand.slots))
-            if other != one
-        ]
-        self.pairs = np.array(pairs, np.intp).reshape(-1, 2).T
+        self.is_fixed = np.array([slot.is_fixed for slot in self.slots], np.bool_)
+        self.demand = np.repeat(np.arange(len(demands)), np.diff(self.first))
 
     def choose(self, slot: int, is_chosen: bool) -> None:
         self.is_chosen[slot] = is_chosen
@@ -94,8 +91,10 @@ class _Search:
         self.is_chosen, self.load = is_chosen, self.line.load_of(np.flatnonzero(is_chosen))
 
     def _swaps(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        old, new = self.pairs
-        possible = self.is_chosen[old] & ~self.is_chosen[new]
+        movable = np.flatnonzero(self.is_chosen & ~self.is_fixed)
+        first, end = self.first[self.demand[movable]], self.first[self.demand[movable] + 1]
+        old, new = movable.repeat(end - first), spans(first, end - first)
+        possible = ~self.is_chosen[new]
         return old[possible], new[possible]
 
     def _gains(self, old: NDArray, new: NDArray, relief: NDArray, burden: NDArray) -> NDArray[np.float64]:
@@ -108,7 +107,7 @@ class _Search:
         return freed - (burden[stop[new]] - burden[start[new]] - (burden[high] - burden[low]))
 
     def _swap_if_better(self, old: int, new: int, limit: int, weight: NDArray, before: float) -> float:
-        """Gives the weighted overload afterwards. A swap that does not lower it is undone, unless there is none."""
+        """Gives the weighted overload afterwards. A swap that leaves some, and no less, is undone."""
         if not self.is_chosen[old] or self.is_chosen[new]:
             return before
         self.choose(old, False)
@@ -187,19 +186,16 @@ def choose_slots(
         needed = max_injections
         _admit(search, demands, room * needed, max_slots * needed if max_slots else math.inf)
     search.polish(room * needed)
-    return [
-        np.flatnonzero(search.is_chosen[low:high]).tolist()
-        for low, high in zip(first, first[1:], strict=False)
-    ]
+    return [np.flatnonzero(search.is_chosen[low:high]).tolist() for low, high in pairwise(first)]
 
 
 def _admit(search: _Search, demands: Sequence[Demand], limit: int, max_slots: float) -> None:
-    """Take proteins in their order, each if swaps can make room for it."""
-    is_fixed = np.array([slot.is_fixed for slot in search.slots], np.bool_)
-    is_required = np.repeat([demand.is_required for demand in demands], np.diff(search.first))
-    search.restore(is_fixed | (search.is_chosen & is_required))
+    """Take proteins in their order, those already listed first, each if swaps can make room for it."""
+    is_required = np.array([demand.is_required for demand in demands], np.bool_)[search.demand]
+    search.restore(search.is_fixed | (search.is_chosen & is_required))
     limit, refusals, line = max(limit, int(search.load.max())), 0, search.line
-    for first, demand in zip(search.first.tolist(), demands, strict=False):
+    queue = zip(search.first.tolist(), demands, strict=False)
+    for first, demand in sorted(queue, key=lambda each: not any(slot.injection for slot in each[1].slots)):
         free = [first + at for at, slot in enumerate(demand.slots) if not slot.is_fixed]
         wanted = demand.count - (len(demand.slots) - len(free))
         kept = search.is_chosen.copy()
@@ -208,13 +204,13 @@ def _admit(search: _Search, demands: Sequence[Demand], limit: int, max_slots: fl
 
         def overload(slot: int) -> int:
             cells = slice(line.start[slot], line.stop[slot])
-            return np.count_nonzero(search.load[cells] + line.size[slot] > limit)  # type: ignore[return-value]
+            return int(np.count_nonzero(search.load[cells] + line.size[slot] > limit))
 
         for _ in range(wanted):
             search.choose(min((slot for slot in free if not search.is_chosen[slot]), key=overload), True)
         if not (search.load > limit).any():
             continue
-        if refusals < _MAX_REFUSALS and search.flatten(limit, _PATIENCE_FOR_ONE):
+        if search.flatten(limit, _PATIENCE_FOR_ONE if refusals < _MAX_REFUSALS else 0):
             refusals = 0
         else:
             search.restore(kept)
@@ -227,7 +223,7 @@ def deal(
     capacity: int,
     max_slots: int | None = None,
 ) -> list[int]:
-    """Each slot's injection, from 1. Slots of one group share an injection where there is room."""
+    """Each slot's injection, from 1. Where there is room a slot stays where it was, or joins its group."""
     line = _Timeline(slots)
     room = np.full(line.cells, capacity)
     peak = peak_load(slots) / _usable(capacity, slots)
@@ -238,14 +234,15 @@ def deal(
     for slot in np.lexsort((-line.size, line.start)).tolist():
         cells, size = slice(line.start[slot], line.stop[slot]), line.size[slot]
         spare = np.where(used < (max_slots or len(slots)), left[:, cells].min(axis=1), -1)
-        injection = home.get(groups[slot], -1)
-        if injection < 0 or spare[injection] < size:
-            injection = int(spare.argmax())
+        wishes = ((slots[slot].injection or 0) - 1, home.get(groups[slot], -1))
+        injection = next(
+            (at for at in wishes if 0 <= at < len(spare) and spare[at] >= size), int(spare.argmax())
+        )
         if spare[injection] < size:
             left, used, injection = np.vstack([left, room]), np.append(used, 0), len(used)
         left[injection, cells] -= size
         used[injection] += 1
         home.setdefault(groups[slot], injection)
         injections[slot] = injection
-    numbers = {injection: number for number, injection in enumerate(dict.fromkeys(injections), 1)}
+    numbers = {injection: number for number, injection in enumerate(sorted(set(injections)), 1)}
     return [numbers[injection] for injection in injections]

@@ -56,7 +56,7 @@ class Target:
         return ";".join(proteome.names[protein] for protein in self.proteins)
 
 
-def _spellings(proteome: Proteome) -> Iterator[dict[str, list[int]]]:
+def _spellings(proteome: Proteome, wanted: set[str]) -> Iterator[dict[str, list[int]]]:
     """Whole names, accessions and entry names, gene names, and entry names without their species."""
     names = [name.upper() for name in proteome.names]
     for kind in (
@@ -68,7 +68,8 @@ def _spellings(proteome: Proteome) -> Iterator[dict[str, list[int]]]:
         proteins: dict[str, list[int]] = defaultdict(list)
         for protein, spellings in enumerate(kind):
             for spelling in spellings:
-                proteins[spelling].append(protein)
+                if spelling in wanted:
+                    proteins[spelling].append(protein)
         yield proteins
 
 
@@ -77,7 +78,7 @@ def _named_proteins(wanted: Sequence[str], proteome: Proteome) -> dict[str, list
     keys = {text: (text.removeprefix(">").upper().split() or [""])[0] for text in wanted}
     keys = {text: key for text, key in keys.items() if "|" in key or text[:1] == ">" or " " not in text}
     found: dict[str, list[int]] = {}
-    for kind in _spellings(proteome) if keys else ():
+    for kind in _spellings(proteome, set(keys.values())) if keys else ():
         found |= {text: kind[key] for text, key in keys.items() if text not in found and key in kind}
         if len(found) == len(keys):
             break
@@ -97,7 +98,7 @@ def _as_pin(text: str) -> Pin | None:
 
 
 def find_targets(wanted: Sequence[str], proteome: Proteome) -> list[Target]:
-    """Look up accessions, entry names, gene names and peptides. Any that are unknown or ambiguous are an error."""
+    """Look up accessions, entry names, gene names and peptides. An unknown or ambiguous one is an error."""
     wanted = list(dict.fromkeys(part.strip() for text in wanted for part in text.split(";") if part.strip()))
     named = _named_proteins(wanted, proteome)
     pins = {text: pin for text in wanted if text not in named and (pin := _as_pin(text))}

@@ -157,9 +157,11 @@ def pool_times(
 
 
 def steadied(new: tuple[float, float], old: tuple[float | None, float | None]) -> tuple[float, float]:
-    """A time and window, or the earlier ones if they are nearly the same."""
+    """A time and a window, each replaced by the earlier one if that is nearly the same."""
     (rt_min, window_min), (old_rt_min, old_window_min) = new, old
     if old_rt_min is None or old_window_min is None:
         return new
-    is_near = abs(rt_min - old_rt_min) <= 0.1 * window_min and 0.9 <= old_window_min / window_min <= 1.25
-    return (old_rt_min, old_window_min) if is_near else new
+    return (
+        old_rt_min if abs(rt_min - old_rt_min) <= 0.1 * window_min else rt_min,
+        old_window_min if 0.9 <= old_window_min / window_min <= 1.25 else window_min,
+    )

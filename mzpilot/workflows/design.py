@@ -1,11 +1,13 @@
 """Designing an assay from files, and writing it with all that goes with it."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
+from mzpilot.chemistry.peptide import Peptide
 from mzpilot.domain.observations import Observations
 from mzpilot.domain.proteome import Proteome
 from mzpilot.domain.settings import Settings
@@ -29,6 +31,7 @@ from mzpilot.workflows.design_files import write_lists, write_order_list, write_
 from mzpilot.workflows.design_inputs import load_designer
 
 _MAX_ENERGY_STEPS = 10
+_SAME_DA = 0.001
 
 
 def peptide_lists(values: Sequence[str]) -> list[str]:
@@ -58,14 +61,30 @@ def _hits(folder: Path, proteome: Proteome) -> list[Target]:
     return hit_targets(convincing_hits(changes)["protein"].to_list(), proteome)
 
 
-def _identified(folder: Path) -> set[str]:
+def _identified(folder: Path) -> list[Peptide]:
     texts: set[str] = set()
     for path in [*folder.glob("psms.tsv"), *folder.glob("*/psms.tsv")]:
         table = open_results(path)
         texts.update(
             text for text, keep in zip(table.text("peptide"), is_trusted(table), strict=True) if keep
         )
-    return {isobaric(parse_notation(text).sequence) for text in texts}
+    return [parse_notation(text) for text in texts]
+
+
+def _other_cysteine(identified: Sequence[Peptide], settings: Settings) -> list[str]:
+    """A warning if the experiment's Cys is not the assay's, whose m/z values would miss that sample's."""
+    seen = Counter(
+        round(dict(peptide.shifts).get(peptide.sequence.index("C") + 1, 0.0), 6)
+        for peptide in identified
+        if "C" in peptide.sequence
+    )
+    own = sum(rule.mass for rule in settings.search.fixed_rules if "C" in rule.residues)
+    return [
+        f"The experiment's Cys carries {mass:+.4f} Da, and this assay's {own:+.4f}. If the targeted samples "
+        f"are prepared in the same way, add --fixed-mod C={mass}."
+        for mass, _ in seen.most_common(1)
+        if abs(mass - own) > _SAME_DA
+    ]
 
 
 def design_assay(
@@ -99,9 +118,12 @@ def design_assay(
         raise UserError(f"No protein of {experiment} has changed convincingly. Name some with --targets.")
     runs: list[Observations] = experiment_observations(experiment) if experiment else []
     runs += read_calibration(calibration, settings, proteome, on_progress)
+    identified = _identified(experiment) if experiment else []
     design = designer.design(
-        targets, Knowledge(runs), _identified(experiment) if experiment else set(), hits=hits
+        targets, Knowledge(runs), {isobaric(each.sequence) for each in identified}, hits=hits
     )
+    if any("C" in row.peptide.sequence for row in design.assay):
+        notes += _other_cysteine(identified, settings)
     if not design.listed:
         raise UserError(" ".join(["No target can be measured.", *design.warnings]))
     if len(hits) > len(design.proteins):
@@ -137,7 +159,7 @@ class DesignFiles:
 
 
 def write_design(design: Design, path: Path, energy_steps: int = 0, step_v: float = 2.0) -> list[str]:
-    """Write the assay to `path` and the rest beside it. Gives sentences on what was written and what comes next."""
+    """Write the assay to `path` and the rest beside it. Gives sentences on those files and the next step."""
     if not 0 <= energy_steps <= _MAX_ENERGY_STEPS or not 0 < step_v <= 20:
         raise UserError(f"--energy-steps goes from 0 to {_MAX_ENERGY_STEPS}, and --energy-step-v up to 20.")
     files, instrument = DesignFiles(path), design.limits.instrument
@@ -163,8 +185,8 @@ def write_design(design: Design, path: Path, energy_steps: int = 0, step_v: floa
         lines.append(f"To tune energies, run {named(stepped)} and give the best with --energy PEPTIDE=VOLTS.")
     if scouts:
         lines.append(
-            f"Next, for tight windows: order the peptides, run {named(scouts)} on them, and design again with "
-            "--calibrate. Any unlabelled run on the same gradient also helps."
+            f"Next, for tight windows: order the peptides, run {named(scouts)} on them, and design "
+            "again with --calibrate. Any unlabelled run on the same gradient also helps."
         )
     else:
         lines.append(f"Next: import the list, with a cycle time of {design.limits.cycle_s:.3g} s.")

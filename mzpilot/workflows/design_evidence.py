@@ -56,7 +56,7 @@ def _fragments(peptide: Peptide, charge: int, scan: Scan) -> tuple[tuple[Ion, fl
 
 
 def observations_of_psms(run: str, psms: pl.DataFrame, scans: Iterable[Scan] = ()) -> Observations:
-    """From an unlabelled run's `psms.tsv`. With its scans, each precursor's best match gives fragment ratios."""
+    """From an unlabelled run's `psms.tsv`. With its scans, the best matches give fragment ratios."""
     height, time = pl.col("precursor_intensity").fill_nan(None), pl.col("rt_min").fill_nan(None)
     accepted = psms.filter(pl.col("q_value") <= MAX_Q_VALUE, ~pl.col("is_decoy"))
     has_heights = bool(accepted.select(height.gt(0).any()).item())
@@ -155,7 +155,7 @@ def read_calibration(
     proteome: Proteome,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Observations]:
-    """Unlabelled runs, in the order given: spectra to search, tables of peptides and times, or output folders."""
+    """Unlabelled runs, in the order given: spectra to search, tables of times, or output folders."""
     if absent := [path for path in paths if not path.exists()]:
         raise UserError(f"Cannot open {absent[0]}: there is no such file or folder. Check the name.")
     spectra = [path for path in paths if path.name.lower().removesuffix(".gz").endswith(_SPECTRA_SUFFIXES)]

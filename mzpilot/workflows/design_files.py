@@ -1,4 +1,4 @@
-"""The files of a design beside its assay: vendor lists, scouting injections, the order list and the reasons."""
+"""The files of a design beside its assay: vendor lists, the order list and the reasons."""
 
 import re
 from pathlib import Path
@@ -24,9 +24,9 @@ def remove(path: Path) -> None:
 def write_lists(
     assay: Assay | None, instrument: Instrument, folder: Path, stem: str, run_length_min: float
 ) -> tuple[list[Path], list[str]]:
-    """A vendor's file for each injection, and the notes on them. Files of injections that are gone are removed."""
+    """A vendor's file for each injection, and the notes on them. Files of former injections are removed."""
     parts, suffix = [] if assay is None else split_injections(assay), method_suffix(instrument)
-    names = [f"{stem}-{number}{suffix}" for number in range(1, len(parts) + 1)]
+    names = [f"{stem}_{number}of{len(parts)}{suffix}" for number in range(1, len(parts) + 1)]
     paths = [folder / name for name in ([stem + suffix] if len(parts) == 1 else names)]
     notes = [
         note
@@ -34,7 +34,7 @@ def write_lists(
         for note in export_assay(part, instrument, path, run_length_min=run_length_min, energies="keep")
     ]
     for path in folder.glob(f"{stem}*{suffix}"):
-        if re.fullmatch(rf"{stem}(-\d+)?", path.stem) and path not in paths:
+        if re.fullmatch(rf"{stem}(_\d+of\d+)?", path.stem) and path not in paths:
             remove(path)
     return paths, list(dict.fromkeys(notes))
 

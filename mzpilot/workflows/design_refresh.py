@@ -28,7 +28,7 @@ from mzpilot.workflows.methods import MethodFolder
 
 
 class AssayKeeper:
-    """Keeps `assay.tsv` and `methods/` in an experiment's folder. Bad inputs raise `UserError` at the start."""
+    """Keeps `assay.tsv` and `methods/` in an experiment's folder. Bad inputs raise `UserError` at once."""
 
     def __init__(self, out: Path, inputs: Inputs) -> None:
         self._out, self._proteome, self._settings = out, inputs.proteome, inputs.settings.assay
@@ -87,7 +87,7 @@ class AssayKeeper:
     def refresh(
         self, changes: pl.DataFrame | None, identified: Set[str], reason: str, is_final: bool
     ) -> tuple[AssayState, list[Alert]]:
-        """A provisional list leans on the current one. A final one leans only on the last final one, so it repeats."""
+        """A provisional list leans on the current one; a final one, so that it repeats, on the last final."""
         self._knowledge = self._knowledge or Knowledge(sorted(self._runs.values(), key=lambda run: run.order))
         previous = self._methods.settled if is_final else self._methods.current
         if runs := len(self._runs):
@@ -99,13 +99,18 @@ class AssayKeeper:
             assay = retimed(self.locked, self._knowledge, self._settings, previous)
             alerts += self._overload(assay)
         else:
-            design = self._design(changes, identified, previous, is_final)
+            try:
+                design = self._design(changes, identified, previous, is_final)
+            except UserError as error:
+                return self._state(self.assay, None), [
+                    Alert("fault", "assay", f"The list is out of date. {error}")
+                ]
             assay = design.assay
             alerts += [Alert("warning", "assay", warning) for warning in design.warnings]
         run_length_min = design.run_length_min if design else self._settings.run_length_min
         try:
-            self._methods.publish(assay, reason, run_length_min, is_final)
             self._save_observations()
+            self._methods.publish(assay, reason, run_length_min, is_final)
             if design and (is_final or changes is None):
                 self._write_companions(design)
         except UserError as error:

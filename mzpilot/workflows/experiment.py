@@ -50,7 +50,7 @@ class Experiment:
         self.keeper = AssayKeeper(out, inputs)
 
     def observe(self, run: str, result: RunResult, scans: Iterable[Scan] = ()) -> None:
-        """Take in what an unlabelled run shows; a labelled one is passed over. `scans` give fragment ratios."""
+        """Take in what a run shows, if it is unlabelled. `scans` give fragment ratios."""
         if observations := observations_of_result(run, result, scans):
             self.keeper.observe(observations, result.is_final)
         elif result.kit:

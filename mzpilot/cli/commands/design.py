@@ -42,7 +42,7 @@ class DesignFlags:
     standards: str | None = None
     """Retention standards for every injection: biognosys, prtc or cirt."""
     energies: Annotated[list[str] | None, Parameter(name="--energy")] = None
-    """A collision energy: 25 for all, "2=0.034*mz+2.3" for a charge, VEIFYR=17 for a peptide; repeat for more."""
+    """A collision energy: 25 for all, "2=0.034*mz+2.3" for a charge or VEIFYR=17; repeat for more."""
     run_length_min: float | None = None
     """The length of the targeted run; 60 unless told."""
     peak_width_s: float | None = None
