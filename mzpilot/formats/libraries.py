@@ -1,4 +1,4 @@
-"""Spectral libraries: OpenSWATH, DIA-NN, Spectronaut and PeakView tables, msms.txt, NIST MSP and BiblioSpec."""
+"""Spectral libraries: OpenSWATH, DIA-NN, Spectronaut and PeakView tables, msms.txt, MSP, blib, our runs."""
 
 import contextlib
 import re
@@ -15,6 +15,7 @@ from mzpilot.chemistry.modifications import ModificationRule
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.errors import UserError
 from mzpilot.formats.files import read_text
+from mzpilot.formats.observations import OBSERVATIONS_FILE, experiment_observations, read_observations
 from mzpilot.formats.peptide_notation import ALKYLATION, PeptideRows, parse_notation, with_proforma
 from mzpilot.formats.peptide_tables import MAX_CHARGE, is_trusted, open_results, precursor_columns
 from mzpilot.formats.tables import Table
@@ -168,6 +169,24 @@ def _blib_spectra(path: Path) -> Iterator[tuple[Spectrum, list[tuple[str, float]
         ) from None
 
 
+def _run_spectra(folder: Path) -> Iterator[tuple[Spectrum, list[tuple[str, float]]]]:
+    """The best spectrum of each precursor, as a run's folder keeps it. Targeted runs monitor too few ions."""
+    runs = (
+        [read_observations(folder)]
+        if (folder / OBSERVATIONS_FILE).is_file()
+        else experiment_observations(folder)
+    )
+    sightings = [each for run in runs if not run.is_targeted for each in run.sightings if each.fragments]
+    if not sightings:
+        raise UserError(
+            f"{folder} holds no spectra of an unlabelled run with beam-type fragmentation. "
+            "Give the --out folder of such a run, or a spectral library."
+        )
+    for each in sorted(sightings, key=lambda sighting: -sighting.signal):
+        ions = [(f"{ion.fragment}^{ion.charge}", height) for ion, height in each.fragments]
+        yield (each.peptide, each.charge or 0, None, each.rt_min), ions
+
+
 _SPECTRUM_READERS = {".msp": _msp_spectra, ".blib": _blib_spectra}
 
 
@@ -183,9 +202,9 @@ def is_spectrum_library(path: Path) -> bool:
 def read_library(path: Path, fixed: Sequence[ModificationRule] = (ALKYLATION,)) -> PeptideRows:
     """Plain b and y ions: `peptide`, `charge`, `protein`, `rt`, `ion_type`, `ordinal`, `fragment_charge` and
     `intensity`, where a precursor's strongest is 1. Of a precursor's several spectra, the first counts."""
-    if is_spectrum_library(path):
+    if path.is_dir() or is_spectrum_library(path):
         first: dict[tuple[str, int], list[tuple]] = {}
-        for spectrum, ions in _SPECTRUM_READERS[_suffix(path)](path):
+        for spectrum, ions in (_run_spectra if path.is_dir() else _SPECTRUM_READERS[_suffix(path)])(path):
             first.setdefault(spectrum[:2], [(*spectrum, *ion) for ion in ions])
         peaks = [peak for spectrum_peaks in first.values() for peak in spectrum_peaks]
         rows = _from_annotations(pl.DataFrame(peaks, _SPECTRUM_SCHEMA, orient="row"))

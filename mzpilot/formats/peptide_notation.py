@@ -7,14 +7,17 @@ from pathlib import Path
 
 import polars as pl
 
-from mzpilot.chemistry.modifications import ModificationRule, find_modification
+from mzpilot.chemistry.masses import RESIDUES, formula_mass
+from mzpilot.chemistry.modifications import MODIFICATIONS, ModificationRule, find_modification
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.errors import UserError
 from mzpilot.formats.tables import column_key
 
 ALKYLATION = ModificationRule.parse("C=Carbamidomethyl")
-_ROUNDING_DA = 0.051  # Skyline and BiblioSpec round shifts to one decimal
-_LOOSE_ROUNDING = re.compile(r"[+-]\d+\.\d")
+_ROUNDING_DA = 0.051
+_HYDROGEN = formula_mass(H=1)
+_ROUNDED = re.compile(r"([+-]?)\d+(?:\.(\d{1,3}))?")
+_FLANKED = re.compile(r"^[A-Z-]\.(?=[A-Zn\[])(.+)\.[A-Z-]$")
 # A tag in either kind of bracket, which may name its sites in an inner pair: (Oxidation (M)).
 _TAG = re.compile(r"[\[(]((?:[^\[\]()]|\([^()]*\))+)[\])]")
 _SHORT_NAMES = {
@@ -35,16 +38,31 @@ _SHORT_NAMES = {
 }
 
 
+def _unrounded(tag: str, residue: str) -> str:
+    """The known modification that a rounded mass stands for, as in Skyline's `C[+57.0]` or TPP's `M[147]`."""
+    number = _ROUNDED.fullmatch(tag)
+    if not number:
+        return tag
+    sign, decimals = number[1], number[2] or ""
+    # A number without a sign may be the mass of the whole residue, or of the N-terminal group.
+    for base in [0.0] if sign else [RESIDUES.get(residue, _HYDROGEN), 0.0]:
+        shift, tolerance_da = float(tag) - base, 0.51 / 10 ** len(decimals)
+        names = [known.name for known in MODIFICATIONS.values() if abs(known.mass - shift) <= tolerance_da]
+        if len(names) == 1:
+            return names[0]
+    if not sign and not decimals:
+        raise UserError(f"[{tag}] could be a residue's mass or a shift. Write the exact shift with its sign.")
+    return tag
+
+
 def _proforma_tag(found: re.Match[str]) -> str:
-    name = re.sub(r"\s+\(.*\)$", "", found[1])
-    if _LOOSE_ROUNDING.fullmatch(name) and (known := find_modification(float(name), _ROUNDING_DA)):
-        name = known.name
-    return f"[{_SHORT_NAMES.get(column_key(name), name) if name[-1].isalpha() else name}]"
+    name = _unrounded(re.sub(r"\s+\(.*\)$", "", found[1]), found.string[: found.start()][-1:])
+    return f"[{_SHORT_NAMES.get(column_key(name), name) if name[-1:].isalpha() else name}]"
 
 
 def parse_notation(text: str) -> Peptide:
-    """Read ProForma, `_(ac)AM(Oxidation (M))pSK_`, `.(UniMod:1)AC(UniMod:4)K`, `n[42.01]AC[CAM]K` and the like."""
-    text = _TAG.sub(_proforma_tag, text.strip("_. "))
+    """Read ProForma, `_(ac)AM(Oxidation (M))pSK_`, `.(UniMod:1)AC(UniMod:4)K`, `K.n[43]AC[CAM]K.L` and the like."""
+    text = _TAG.sub(_proforma_tag, _FLANKED.sub(r"\1", text.strip()).strip("_. "))
     text = re.sub(r"^n?((?:\[[^\]]*\])+)-?", r"\1-", text)
     return Peptide.parse(re.sub(r"p([STY])(?![^\[]*\])", r"\1[Phospho]", text))
 

@@ -28,7 +28,7 @@ PEPTIDE = (
     "Peptide Sequence",
     "Sequence",
 )
-CHARGE = ("charge", "PrecursorCharge", "prec_z")
+CHARGE = ("charge", "PrecursorCharge", "prec_z", "z")
 PROTEIN = (
     "protein",
     "Leading razor protein",
@@ -172,7 +172,7 @@ def read_run_folders(folder: Path) -> PeptideRows:
             continue
         table = open_results(run / "psms.tsv")
         if is_trusted(table).any():
-            tables.append(table_peptides(table, ()).table.with_columns(run=pl.lit(run.name)))
+            tables.append(table_peptides(table, ()).table.with_columns(run=pl.lit(run.resolve().name)))
         else:
             notes.append(f"Left out {run}, which has no match at 1% FDR.")
     if not tables:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from mzpilot.chemistry.masses import RESIDUES
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.models.card import Coverage
 from mzpilot.models.encoding import modification_name
@@ -42,10 +43,8 @@ def learn_coverage(
 
 def reasons_outside(coverage: Coverage, peptide: Peptide, charge: int | None = None) -> str:
     """Why a prediction for this peptide is an extrapolation. Empty if it is not."""
-    reasons = [
-        f"not trained on {'unmodified ' if len(form) == 1 else ''}{form}"
-        for form in sorted(_forms(peptide).difference(coverage.forms))
-    ]
+    unknown = _forms(peptide).difference(coverage.forms)
+    reasons = [f"not trained on {'unmodified ' if len(form) == 1 else ''}{form}" for form in sorted(unknown)]
     if not coverage.min_length <= len(peptide.sequence) <= coverage.max_length:
         reasons.append(f"length outside {coverage.min_length}-{coverage.max_length}")
     if peptide.sequence[-1] not in coverage.last_residues:
@@ -53,3 +52,12 @@ def reasons_outside(coverage: Coverage, peptide: Peptide, charge: int | None = N
     if charge is not None and coverage.charges and charge not in coverage.charges:
         reasons.append(f"not trained on charge {charge}")
     return "; ".join(reasons)
+
+
+def alkylated_pattern(coverage: Coverage) -> str:
+    """A regular expression for the bare sequences that lie inside once their Cys is carbamidomethyl."""
+    forms = {letter: "C[Carbamidomethyl]" if letter == "C" else letter for letter in RESIDUES}
+    known = [letter for letter, form in forms.items() if form in coverage.forms]
+    last = [letter for letter in known if letter in coverage.last_residues]
+    # The dot, which no sequence has, keeps a class from being empty.
+    return f"^[.{''.join(known)}]{{{coverage.min_length - 1},{coverage.max_length - 1}}}[.{''.join(last)}]$"

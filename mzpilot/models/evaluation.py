@@ -9,9 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mzpilot.models.card import Card
-from mzpilot.models.fragments import FragmentModel
+from mzpilot.models.fragments import FragmentModel, Fragments
 from mzpilot.models.measurements import ION, PICKS, PRECURSOR, ResponseSet, parse_peptides, precursors
-from mzpilot.models.runtime import Progress, no_progress
 
 PERMUTATIONS = 10_000
 MIN_TO_COMPARE = 20
@@ -61,7 +60,11 @@ class Comparison:
         if abs(mean) <= margin:
             return f"This model is not clearly different from the default {figures}. Keep the default."
         if (mean > 0) == ours.higher_is_better:
-            return f"This model is better than the default {figures}."
+            setting = f"{self.card.kind}_model"
+            return (
+                f"This model is better than the default {figures}. To use it, give it to `predict` as --model, "
+                f"or name it as {setting} under [assay] in mzpilot.toml."
+            )
         return f"This model is worse than the default {figures}. Keep the default."
 
 
@@ -163,14 +166,15 @@ def response_marks(table: pl.DataFrame, scores: NDArray) -> Marks:
     return Marks({**pick_scores(picks), "AUC": area}, each, "correct picks of five", curve=curve)
 
 
-def predicted_ions(
-    model: FragmentModel, listed: pl.DataFrame, progress: Progress = no_progress
-) -> pl.DataFrame:
-    """A model's ions for a table of `peptide` and `charge`, each with the columns of its row."""
-    ions = model.predict(parse_peptides(listed["peptide"]), listed["charge"].to_numpy(), progress)
-    return listed[ions.peptide].with_columns(
-        pl.Series(name, getattr(ions, name)) for name in (*ION, "intensity")
-    )
+def ion_table(listed: pl.DataFrame, ions: Fragments) -> pl.DataFrame:
+    """A row an ion, with the columns of its peptide's row."""
+    columns = (pl.Series(name, getattr(ions, name)) for name in (*ION, "intensity"))
+    return listed[ions.peptide].with_columns(columns)
+
+
+def predicted_ions(model: FragmentModel, listed: pl.DataFrame) -> pl.DataFrame:
+    """A model's ions for a table of `peptide` and `charge`."""
+    return ion_table(listed, model.predict(parse_peptides(listed["peptide"]), listed["charge"].to_numpy()))
 
 
 def competes() -> pl.Expr:

@@ -38,7 +38,8 @@ def match_scale(values: NDArray, sample: NDArray, reference: NDArray) -> NDArray
 
     Matching quantiles follows a bent gradient, keeps the order and is blind to a few wrong identifications.
     """
-    levels = np.linspace(0.02, 0.98, int(np.clip(len(sample) // 25, 2, 17)))
+    tail = float(np.clip(8 / len(sample), 0.02, 0.2))  # no knot rests on a few peptides at either end
+    levels = np.linspace(tail, 1 - tail, int(np.clip(len(sample) // 25, 2, 17)))
     knots, first = np.unique(np.quantile(sample, levels), return_index=True)
     images = np.quantile(reference, levels)[first]
     slope = np.ptp(images) / (np.ptp(knots) or 1)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mzpilot.errors import UserError
-from mzpilot.formats.files import open_binary
+from mzpilot.formats.files import read_bytes
 from mzpilot.models.card import CARD_KEY, CHECKSUM_LENGTH, Card, Features, checksum
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
@@ -59,11 +59,7 @@ class ModelFile:
 
     @classmethod
     def read(cls, path: Path, threads: int = 1) -> "ModelFile":
-        try:
-            with open_binary(path) as stream:
-                return cls(stream.read(MAX_MODEL_BYTES), str(path), threads)
-        except (OSError, EOFError) as error:
-            raise UserError(f"Cannot read {path}: {error}. Copy the file again.") from None
+        return cls(read_bytes(path, MAX_MODEL_BYTES), str(path), threads)
 
     def require(self, kind: str, layouts: Mapping[str, Callable[[], Features]]) -> None:
         """Refuse a model of another kind, or one whose features are none of `layouts`."""

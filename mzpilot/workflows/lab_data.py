@@ -47,12 +47,10 @@ _NEEDS = {
 
 
 def _read_rows(kind: Kind, path: Path, fixed: Sequence[ModificationRule]) -> PeptideRows:
-    if path.is_dir():
-        if kind == "fragments":
-            raise UserError(f"{path} is a folder, and run folders keep no spectra. Give a spectral library.")
-        return read_run_folders(path)
     if kind == "fragments":
-        return read_library(path, fixed)
+        return read_library(path, () if path.is_dir() else fixed)
+    if path.is_dir():
+        return read_run_folders(path)
     if is_spectrum_library(path):
         read = read_library(path, fixed)
         read = replace(
@@ -129,9 +127,8 @@ class LabData:
         owner = pl.coalesce(pl.col("protein").str.split(";").list.first(), sequence)
         held = [data.where(fold(data.table.select(owner).to_series()) == 0) for data in self.sets]
         taken = pl.concat([data.table.select(sequence) for data in held]).to_series().implode()
-        return self._with(sets=[data.where(~sequence.is_in(taken)) for data in self.sets]), self._with(
-            sets=held
-        )
+        kept = [data.where(~sequence.is_in(taken)) for data in self.sets]
+        return self._with(sets=kept), self._with(sets=held)
 
     def _with(self, sets: Sequence[Measured] = (), proteins: Sequence[ResponseSet] = ()) -> "LabData":
         proteins = [data for data in proteins if len(data.table)]
@@ -195,8 +192,6 @@ def _retention_marks(runs: Sequence[Measured], model: RetentionModel) -> Marks |
             first, span = np.quantile(times, 0.005), evaluation.span(times) or np.ptp(times)
             measured.append((times - first) / span)
             predicted.append((match_scale(irt, irt, times) - first) / span)
-    return (
-        evaluation.retention_marks(np.concatenate(measured), np.concatenate(predicted), 1)
-        if runs and measured
-        else None
-    )
+    if not measured:
+        return None
+    return evaluation.retention_marks(np.concatenate(measured), np.concatenate(predicted), 1)

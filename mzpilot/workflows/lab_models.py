@@ -25,6 +25,7 @@ MODELS: dict[Kind, type[PeptideModel]] = {
     "charge": ChargeModel,
 }
 MIN_TRAINING_PEPTIDES = 50
+_MIN_TREES, MAX_TREES = 10, 5000  # a tree takes about 50 kB
 _TOO_LITTLE = {
     "response": "no protein has six unique tryptic peptides with five of them measured",
     "fragments": "no precursor has a b or y ion of ordinal 3 or more",
@@ -51,6 +52,11 @@ def _compare(data: LabData, model: PeptideModel | None, scope: str) -> Compariso
     return Comparison((model or default).card, scope, marks, chance)
 
 
+def check_page(path: Path | None) -> None:
+    if path and path.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"The page's file name must end in .html, and {path} does not.")
+
+
 def evaluate(data: LabData, path: Path | None, note: Callable[[str], None]) -> Comparison:
     """Mark a model, or the default alone. On data that it was trained from, only held-out proteins count."""
     model = MODELS[data.kind].load(path) if path else None
@@ -64,18 +70,20 @@ def evaluate(data: LabData, path: Path | None, note: Callable[[str], None]) -> C
 @dataclass(frozen=True)
 class TrainingJob:
     out: Path
-    esp: bool = False
+    esp: bool = False  # for response only
     trees: int = 500
     from_scratch: bool = False
     seed: int = 0
 
-    def check(self, kind: Kind) -> None:
-        if self.esp and kind != "response":
-            raise UserError(f"ESP predicts response, not {kind}. Leave out --method.")
-        if self.trees < 10 or self.seed < 0:
-            raise UserError("--trees must be at least 10, and --seed at least 0.")
+    def __post_init__(self) -> None:
+        if not _MIN_TREES <= self.trees <= MAX_TREES or self.seed < 0:
+            raise UserError(f"--trees must be from {_MIN_TREES} to {MAX_TREES:,}, and --seed at least 0.")
         if self.out.suffix.lower() != ".onnx":
             raise UserError(f"The model's file name must end in .onnx, and {self.out} does not.")
+
+    @property
+    def report(self) -> Path:
+        return self.out.with_suffix(".html")
 
 
 def train(data: LabData, job: TrainingJob, progress: Progress = no_progress) -> Comparison:
@@ -83,7 +91,6 @@ def train(data: LabData, job: TrainingJob, progress: Progress = no_progress) -> 
     from mzpilot.models.training import esp_forest, fit
     from mzpilot.models.training.export import with_scores
 
-    job.check(data.kind)
     rest, held_out = data.split()
     if rest.count_peptides() < MIN_TRAINING_PEPTIDES:
         raise UserError(
@@ -95,7 +102,7 @@ def train(data: LabData, job: TrainingJob, progress: Progress = no_progress) -> 
     default = MODELS[data.kind].load()
     training = fit.Training(job.seed, None if job.from_scratch else default, pooled=True, progress=progress)
     model: PeptideModel
-    if job.esp:
+    if job.esp and data.kind == "response":
         model = esp_forest.fit_esp(rest.proteins, job.trees, job.seed, progress)
     elif isinstance(default, RetentionModel):
         model = fit.fit_retention(rest.runs(), training, default)

@@ -1,9 +1,13 @@
 """The models alone: files in, tables of predictions out. `flags` says why a row is an extrapolation."""
 
+import contextlib
+import re
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.domain.proteome import Proteome
@@ -12,23 +16,31 @@ from mzpilot.formats.fasta import read_fasta
 from mzpilot.formats.peptide_notation import parse_notation
 from mzpilot.formats.peptide_tables import CHARGE, MAX_CHARGE, PEPTIDE
 from mzpilot.formats.tables import Table, column_key, read_table
-from mzpilot.formats.targets import read_targets
-from mzpilot.models.base import batches
 from mzpilot.models.charge import CHARGES, ChargeModel, best_charges
-from mzpilot.models.evaluation import predicted_ions
+from mzpilot.models.coverage import alkylated_pattern
+from mzpilot.models.evaluation import ion_table
 from mzpilot.models.fragments import FragmentModel
 from mzpilot.models.response import MAX_MASS_DA, MIN_MASS_DA, ResponseModel, alkylated, tryptic_candidates
 from mzpilot.models.retention import RetentionModel
 from mzpilot.models.runtime import Progress, no_progress
-from mzpilot.transitions.targets import find_targets
 
-_FLAG_BATCH = 20_000
+MAX_RESIDUES = 200
+_WITH_CHARGE = re.compile(r"(.+)/([1-9])\+?")
 
 
 def _chosen_proteins(proteome: Proteome, targets: Path) -> Proteome:
+    from mzpilot.formats.targets import read_targets
+    from mzpilot.transitions.targets import find_targets
+
     found = find_targets(read_targets(targets), proteome)
     proteins = dict.fromkeys(protein for target in found for protein in target.proteins)
     return Proteome.from_entries((proteome.headers[at], proteome.sequence(at)) for at in proteins)
+
+
+def _response_flags(model: ResponseModel, sequences: pl.Series) -> pl.Series:
+    outside = sequences.filter(~sequences.str.contains(alkylated_pattern(model.coverage))).unique()
+    flags = pl.Series(model.flags(alkylated(outside)), dtype=pl.String)
+    return sequences.replace_strict(outside, flags, default="", return_dtype=pl.String)
 
 
 def predict_response(
@@ -44,16 +56,13 @@ def predict_response(
             f"No chosen protein of {fasta} has a tryptic peptide of {MIN_MASS_DA:.0f}-{MAX_MASS_DA:,.0f} Da. "
             "Check that it holds protein sequences."
         )
-    scores, sequences = model.score(proteome, peptides, progress), peptides.sequences(proteome.residues)
-    flags = [
-        flag
-        for rows in batches(len(sequences), _FLAG_BATCH)
-        for flag in model.flags(alkylated(sequences[rows]))
-    ]
+    scores = model.score(proteome, peptides, progress)
+    sequences = pl.Series(peptides.sequences(proteome.residues))
+    flags = _response_flags(model, sequences)
     calls = model.calls(scores)
     table = (
         pl.DataFrame({"protein": peptides.protein, "peptide": sequences, "score": scores.round(4)})
-        .with_columns(*([] if calls is None else [pl.Series("call", calls)]), flags=pl.Series(flags))
+        .with_columns(*([] if calls is None else [pl.Series("call", calls)]), flags=flags)
         .sort("protein", "score", descending=[False, True], maintain_order=True)
         .unique(["protein", "peptide"], keep="first", maintain_order=True)
         .with_columns(rank=pl.int_range(1, pl.len() + 1).over("protein"))
@@ -64,47 +73,80 @@ def predict_response(
     return ranked.select("protein", "peptide", "score", "rank", pl.col("^(call|flags)$")), barren
 
 
-def _read_peptides(path: Path) -> tuple[Table, list[Peptide]]:
+@dataclass(frozen=True)
+class _Listed:
+    table: Table
+    peptides: list[Peptide]
+    names: list[str]  # ProForma, as the user wrote it where that was ProForma
+    charges: list[str]  # from `PEPTIDE/2`; empty where none is written
+
+    def frame(self, flags: list[str], **columns: np.ndarray) -> pl.DataFrame:
+        return pl.DataFrame({"peptide": self.names, **columns, "flags": flags})
+
+
+def _proforma(text: str) -> tuple[Peptide, str]:
+    peptide = parse_notation(text)
+    if not 2 <= len(peptide.sequence) <= MAX_RESIDUES:
+        raise UserError(f"a peptide must have 2 to {MAX_RESIDUES} residues. Digest it, or remove the line.")
+    if text == peptide.sequence:
+        return peptide, text
+    with contextlib.suppress(UserError):
+        if re.sub(r"\[[^\]]*\]-?", "", text) == peptide.sequence and Peptide.parse(text) == peptide:
+            return peptide, text
+    return peptide, str(peptide)
+
+
+def _read_peptides(path: Path) -> _Listed:
     """A table with a `peptide` column, or a bare list with any charges in its second column."""
-    names = set(map(column_key, PEPTIDE))
+    names = set(map(column_key, (*PEPTIDE, "peptides")))
     table = read_table(path, is_header=lambda cells: not names.isdisjoint(map(column_key, cells)))
-    peptides = []
-    for row, text in enumerate(table.text(PEPTIDE if any(table.columns) else 0)):
+    listed = _Listed(table, [], [], [])
+    for row, cell in enumerate(table.text((*PEPTIDE, "peptides") if any(table.columns) else 0)):
+        text, charge = found.groups() if (found := _WITH_CHARGE.fullmatch(cell)) else (cell, "")
         try:
-            peptides.append(parse_notation(text))
+            peptide, name = _proforma(text)
         except UserError as error:
             raise table.error(row, str(error)) from None
-    if not peptides:
+        listed.peptides.append(peptide)
+        listed.names.append(name)
+        listed.charges.append(charge)
+    if not listed.peptides:
         raise UserError(f"{path} lists no peptide. Put one on each line below the header.")
-    return table, peptides
+    return listed
 
 
-def _listed(peptides: list[Peptide], flags: list[str], **columns: np.ndarray) -> pl.DataFrame:
-    return pl.DataFrame({"peptide": list(map(str, peptides)), **columns, "flags": flags})
-
-
-def predict_fragments(model: FragmentModel, path: Path, progress: Progress = no_progress) -> pl.DataFrame:
-    table, peptides = _read_peptides(path)
-    is_bare_list = not any(table.columns) and len(table.columns) > 1
-    charges = table.integers(1 if is_bare_list else CHARGE, 1, MAX_CHARGE)
-    if lone := [row for row, peptide in enumerate(peptides) if len(peptide.sequence) < 2]:
-        raise table.error(lone[0], "a single residue has no fragments. Remove the line.")
-    listed = _listed(peptides, model.flags(peptides, charges), charge=charges)
-    ions = predicted_ions(model, listed, progress)
-    return ions.select(
-        pl.exclude("intensity", "flags"), pl.col("intensity").cast(pl.Float64).round(5), "flags"
+def _charges(listed: _Listed) -> NDArray[np.int64]:
+    table = listed.table
+    if table.has(CHARGE):
+        return table.integers(CHARGE, 1, MAX_CHARGE)
+    if all(listed.charges):
+        return np.array(listed.charges, np.int64)
+    if not any(table.columns) and len(table.columns) > 1:
+        return table.integers(1, 1, MAX_CHARGE)
+    raise UserError(
+        f"{table.path} does not give every peptide's charge. Add a column named charge, "
+        "or give the table that `mzpilot predict charge` writes."
     )
 
 
+def predict_fragments(model: FragmentModel, path: Path, progress: Progress = no_progress) -> pl.DataFrame:
+    listed = _read_peptides(path)
+    charges = _charges(listed)
+    rows = listed.frame(model.flags(listed.peptides, charges), charge=charges)
+    ions = ion_table(rows, model.predict(listed.peptides, charges, progress))
+    intensity = pl.col("intensity").cast(pl.Float64).round(5)
+    return ions.select(pl.exclude("intensity", "flags"), intensity, "flags")
+
+
 def predict_retention(model: RetentionModel, path: Path, progress: Progress = no_progress) -> pl.DataFrame:
-    _, peptides = _read_peptides(path)
-    return _listed(peptides, model.flags(peptides), irt=model.predict(peptides, progress).round(2))
+    listed = _read_peptides(path)
+    return listed.frame(model.flags(listed.peptides), irt=model.predict(listed.peptides, progress).round(2))
 
 
 def predict_charge(
     model: ChargeModel, path: Path, max_charge: int = 3, progress: Progress = no_progress
 ) -> pl.DataFrame:
-    _, peptides = _read_peptides(path)
-    chances = model.probabilities(peptides, progress)
+    listed = _read_peptides(path)
+    chances = model.probabilities(listed.peptides, progress)
     columns = {f"p_{charge}": chances[:, at].round(4) for at, charge in enumerate(CHARGES)}
-    return _listed(peptides, model.flags(peptides), charge=best_charges(chances, max_charge), **columns)
+    return listed.frame(model.flags(listed.peptides), charge=best_charges(chances, max_charge), **columns)
