@@ -97,9 +97,7 @@ def test_a_spool_outlives_the_bridge_and_gives_its_space_back(daemon, nowhere, t
             run = bridge.outbox.begin(name)
             add(bridge.outbox, run, range(300))
             bridge.outbox.end(run)
-    assert deliver(tmp_path, daemon) == [
-        f"The daemon has 300 scans of {name}." for name in ("first", "second")
-    ]
+    assert deliver(tmp_path, daemon) == [f"Delivered 300 scans of {name}." for name in ("first", "second")]
     for name in ("first", "second"):
         info, numbers = finished(daemon, name)
         assert (info.lost, info.problem, numbers) == (0, None, list(range(300)))
@@ -119,7 +117,7 @@ def test_beyond_its_limit_scans_are_dropped_and_both_ends_count_them(daemon, now
         add(bridge.outbox, run, range(200, 210))
         bridge.outbox.lose(run, 3, "a gap at the very end")
         bridge.outbox.end(run)
-    assert f"has {kept + 10} scans of full; {203 - kept} are missing" in deliver(tmp_path, daemon)[-1]
+    assert f"Delivered {kept + 10} scans of full; {203 - kept} are missing" in deliver(tmp_path, daemon)[-1]
     info, numbers = finished(daemon, "full")
     assert (info.lost, numbers) == (203 - kept, [*range(kept), *range(200, 210)])
 
@@ -281,7 +279,7 @@ def test_every_value_arrives_and_every_scan_is_disposed(family, daemon, assembly
         with RunStore(daemon.out / family) as store:
             assert all(is_intact(scan, number, 2000, family) for number, scan in enumerate(store.scans(), 1))
         bridge.go_on()
-        bridge.expect(f"The daemon has 42 scans of {family}; 2 are missing")
+        bridge.expect(f"Delivered 42 scans of {family}; 2 are missing")
         bridge.process.terminate()  # while idle scans are still firing
         assert bridge.exit_code() == 0
     report = bridge.report("released")
@@ -299,9 +297,32 @@ def test_a_killed_bridge_and_an_unplugged_instrument_go_on_with_their_run(daemon
         zero_s = between.outbox.runs[0].zero_s
     script = f"running; clock {zero_s}; scans 31 40 9 1000; unplug; scans 46 50 9 1000; close"
     with start_bridge(tmp_path, daemon.address, script, *flags, entry=("-m", "mzpilot", "bridge")) as bridge:
-        bridge.expect("The daemon has 35 scans of killed; 15 are missing")
+        bridge.expect("Delivered 35 scans of killed; 15 are missing")
     info, numbers = finished(daemon, "killed")
     assert (info.lost, info.problem, numbers) == (15, None, [*range(1, 21), *range(31, 41), *range(46, 51)])
+
+
+def test_an_overrun_queue_drops_and_counts_instead_of_holding_the_instrument(assembly, tmp_path):
+    script = f"""
+import pathlib
+from mzpilot.streaming.bridge import instrument
+instrument.MAX_QUEUED_BYTES = 100_000
+listening = instrument.Instrument("tribrid", pathlib.Path({str(assembly.parent)!r}), print)
+listening._listener.Look()
+input()
+print("events", *(getattr(event, "count", type(event).__name__) for event in listening.close()))
+"""
+    steps = "scans 1 50 2000 100000; close; report"
+    with stand_in.Program("-c", script, STAND_IN_SCRIPT=steps, MONO_REGISTRY_PATH=tmp_path) as program:
+        assert program.report("played")["disposed"] == 50
+        program.go_on()
+        assert program.expect("events (.*)")[1].split() == [
+            "State",
+            *4 * ["RawScan"],
+            "46",
+            "Closing",
+            "State",
+        ]
 
 
 def test_check_tells_what_it_finds_and_sends_nothing(daemon, assembly, tmp_path):

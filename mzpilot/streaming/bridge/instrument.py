@@ -14,7 +14,7 @@ from mzpilot.errors import UserError
 from mzpilot.streaming.bridge.events import Closing, Event, Lost, Opening, RawScan, State
 from mzpilot.streaming.bridge.installation import find_installation, parse_family
 
-MAX_QUEUED_BYTES = 256 * 1024**2
+MAX_QUEUED_BYTES = 128 * 1024**2  # a few copies of this must fit in a 32-bit process
 _LOOK_EVERY_S = 0.5
 
 
@@ -45,7 +45,7 @@ def _compile_listener() -> Any:
     from System.CodeDom.Compiler import CompilerParameters
 
     parameters = CompilerParameters(["System.dll", "System.Core.dll"])
-    parameters.GenerateInMemory, parameters.CompilerOptions = True, "/optimize"
+    parameters.GenerateInMemory, parameters.CompilerOptions = True, "/optimize /langversion:5"
     source = Path(__file__).with_name("Listener.cs").read_text("utf-8")
     result = CSharpCodeProvider().CompileAssemblyFromSource(parameters, source)
     if result.Errors.HasErrors:

@@ -148,5 +148,5 @@ class Outbox:
         self._changed.pop(run.stream, None)
         missing = run.dropped + link.rejected
         shortfall = f"; {missing:,} are missing. {_TO_RECOVER}" if missing else "."
-        self._say(f"The daemon has {run.numbered - missing:,} scans of {run.name}{shortfall}")
+        self._say(f"Delivered {run.numbered - missing:,} scans of {run.name}{shortfall}")
         self._spool.remove(run)
