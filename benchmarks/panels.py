@@ -25,7 +25,7 @@ from mzpilot.models.panel.study import study_of
 from mzpilot.models.panel.validation import validate
 
 COHORTS = DATA / "cohorts"
-# The case label, and the nested AUCs of the best single protein, L1 and a random forest that come with the data.
+# The case label, and the data's own baselines: the best single protein, L1 and a random forest.
 BASELINES = {
     "colorectal_discovery": ("cancer", "0.553 / 0.697 / 0.663"),
     "ovarian_2019": ("cancer", "0.749 / 0.813 / 0.829"),

@@ -14,6 +14,7 @@ from mzpilot.errors import UserError
 from mzpilot.formats.cohort import read_cohort
 from mzpilot.formats.files import open_binary, write_bytes
 from mzpilot.formats.output import write_table
+from mzpilot.formats.overwriting import protect_inputs
 from mzpilot.models.card import Source
 from mzpilot.models.panel.definition import RESEARCH_USE
 from mzpilot.models.panel.locked import LockedPanel
@@ -49,14 +50,6 @@ class CohortFiles:
         if self.table != self.path:
             on_note(f"Reading {self.table}.")
         return read_cohort(self.table, self.sheet, self.covariates)
-
-
-def _protect(outputs: Sequence[Path], inputs: Sequence[Path | None]) -> None:
-    for path in outputs:
-        if path.is_dir():
-            raise UserError(f"{path} is a folder. Name a file with -o.")
-        if path.exists() and any(each and each.exists() and path.samefile(each) for each in inputs):
-            raise UserError(f"Writing {path} would overwrite an input. Choose another name with -o.")
 
 
 def _beside(out: Path, suffix: str, *others: str) -> list[Path]:
@@ -109,7 +102,7 @@ def discover_panel(
 ) -> list[str]:
     """Lock a panel in `out`, with its page and tables beside it. The same call resumes a search cut short."""
     outputs = _beside(out, ".onnx", ".html", ".json", ".proteins.tsv", ".top-panels.tsv")
-    _protect(outputs, [files.table, files.sheet])
+    protect_inputs(outputs, [files.table, files.sheet])
     if jobs is not None and not 1 <= jobs <= 1024:
         raise UserError(f"--jobs is {jobs}. It must be from 1 to 1,024.")
     cohort = files.read(on_note)
@@ -163,7 +156,7 @@ def validate_panel(
     name = files.path.resolve().name.partition(".")[0]
     out = out or panel_path.with_name(f"{panel_path.stem}.on-{name}.html")
     outputs = _beside(out, ".html", ".json", ".scores.tsv")
-    _protect(outputs, [panel_path, against, files.table, files.sheet, panel_path.with_suffix(".html")])
+    protect_inputs(outputs, [panel_path, against, files.table, files.sheet, panel_path.with_suffix(".html")])
     cohort = files.read(on_note)
     tried, *rivals = (validate(panel, cohort, case, controls, calibration, prevalence) for panel in panels)
     rival = rivals[0] if rivals else None
@@ -201,7 +194,7 @@ def score_cohort(
     on_note: Notes = lambda text: None,
 ) -> list[str]:
     """Write each sample's score and call."""
-    _protect([out], [panel_path, files.table, files.sheet])
+    protect_inputs([out], [panel_path, files.table, files.sheet])
     panel, cohort = LockedPanel.load(panel_path), files.read(on_note)
     scoring = panel.score(cohort, calibration)
     if not scoring.calls:
@@ -220,7 +213,7 @@ def write_illustration(out: Path) -> list[str]:
     """Write the published 13-protein lung nodule classifier."""
     from mzpilot.models.panel.published import lung_nodule_panel
 
-    _protect(_beside(out, ".onnx"), [])
+    protect_inputs(_beside(out, ".onnx"), [])
     panel = lung_nodule_panel()
     panel.save(out)
     return [

@@ -101,7 +101,8 @@ class LockedPanel:
         levels = levels[rows]
         outputs = self.predict(levels) if rows else np.empty((0, 3))
         centres, spreads = np.array([(each.centre, each.spread) for each in definition.inputs]).T
-        distances = median(np.abs(levels - centres) / np.maximum(spreads, _LEAST_SPREAD), axis=1)
+        spreads = np.maximum(spreads, _LEAST_SPREAD)
+        distances = median(np.abs(levels - centres) / spreads, axis=1)
         calls, logits = [], outputs[:, 2].astype(float)
         for at, row in enumerate(rows):
             sample, is_gap = cohort.samples[row], np.isnan(levels[at])
@@ -112,8 +113,7 @@ class LockedPanel:
             reason = obstacle or self._doubt(missing, names, measured.lost_standard[row], distances[at])
             call = NO_CALL if reason else definition.case if outputs[at, 1] else definition.control
             calls.append(Call(sample.name, None if reason else float(outputs[at, 0]), call, reason, missing))
-        shifts = (median(levels[np.isfinite(logits)]) - centres) / np.maximum(spreads, _LEAST_SPREAD)
-        warnings = _shift_warnings(names, shifts) if len(rows) >= _MIN_SAMPLES_FOR_MEDIANS else ()
+        warnings = self._shift_warnings(levels[np.isfinite(logits)] - centres, spreads)
         return Scoring(tuple(calls), how, warnings, logits, levels)
 
     def _calibrated(self, cohort: Cohort, values: Floats, calibration: Calibration) -> tuple[Floats, str]:
@@ -163,13 +163,16 @@ class LockedPanel:
             return f"levels lie {distance:.0f} SDs from discovery's: another scale, or a bad load"
         return ""
 
-
-def _shift_warnings(names: NDArray, shifts_sd: Floats) -> tuple[str, ...]:
-    shifted = names[np.abs(shifts_sd) > _SHIFTED_SDS]
-    if 3 * len(shifted) < len(names):
-        return ()
-    return (
-        f"The medians of {len(shifted)} of the panel's {len(names)} proteins lie over one SD from "
-        f"discovery's ({', '.join(shifted)}). Scores may still rank the samples, but the reference value "
-        "does not carry over. Inject discovery's pooled standard too, or see --calibrate medians.",
-    )
+    def _shift_warnings(self, deviations: Floats, spreads: Floats) -> tuple[str, ...]:
+        count, shifts = len(self.proteins), median(deviations)
+        # What the normalisers share with the markers does not reach the score.
+        shifts = shifts[:count] - np.nan_to_num(median(shifts[count:]))
+        shifted = np.array(self.proteins)[np.abs(shifts) > _SHIFTED_SDS * spreads[:count]]
+        if 3 * len(shifted) < count or len(deviations) < _MIN_SAMPLES_FOR_MEDIANS:
+            return ()
+        return (
+            f"The medians of {len(shifted)} of the panel's {count} proteins lie over one SD from discovery's "
+            f"({', '.join(shifted)}). Unless the subjects differ that much, the scale has changed: scores may "
+            "still rank the samples, but the reference value does not carry over. Inject discovery's pooled "
+            "standard too, or see --calibrate medians.",
+        )

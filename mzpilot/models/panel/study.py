@@ -50,7 +50,7 @@ def sides(samples: Sequence[Sample], case: str, controls: Sequence[str] = ()) ->
     found = {each.label.casefold(): each.label for each in samples if each.type == "sample" and each.label}
     if not found:
         raise UserError("No sample has a class. Add a `class` column, or give a sample sheet with --samples.")
-    classes = listed(list(found.values()))
+    classes = listed(sorted(found.values()))
     for label in (case, *controls):
         if label.casefold() not in found:
             raise UserError(f"No sample is of class {label!r}. The classes are: {classes}.")
