@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeGuard
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from mzpilot.domain.scan import Analyser, Scan
@@ -66,6 +67,8 @@ class RunSearch:
 
     def __init__(self, engine: SearchEngine, tag_mass: float, start: SearchStart | None = None) -> None:
         self.space = SearchSpace.of(engine.settings, tag_mass)
+        plain = replace(engine.settings, max_variable_mods=0, check_labelling=False)
+        self._probe_space = SearchSpace.of(plain, tag_mass)  # small, since its windows are wide
         self.state = start or SearchStart()
         self.used: dict[tuple[Tolerance, Tolerance], None] = {}
         self.confident_matches = 0
@@ -99,7 +102,7 @@ class RunSearch:
         """Search widely. Two confident matches in a row that agree on an offset replace what was learned."""
         fragment = Tolerance(ppm=_PROBE_FRAGMENT_PPM) if windows.fragment.ppm else windows.fragment
         wide = Windows(Tolerance(ppm=_PROBE_PRECURSOR_PPM), fragment)
-        match = self._engine.match(scan, self.space, wide)
+        match = self._engine.match(scan, self._probe_space, wide)
         if not _is_confident(match):
             return False
         previous_ppm, self._last_probe_ppm = self._last_probe_ppm, match.item(m.PRECURSOR_PPM)
