@@ -152,7 +152,9 @@ FAULTY = [
 
 def yeast_hela_scans(data, plex):
     """Reporter scans, rebuilt from the heights, mass errors and noise that the PSM table gives."""
-    table = pl.read_csv(data / "tmt-truth/yeast_hela_tmtpro.psms.tsv.gz", separator="\t", infer_schema_length=None)
+    table = pl.read_csv(
+        data / "tmt-truth/yeast_hela_tmtpro.psms.tsv.gz", separator="\t", infer_schema_length=None
+    )
     table = table.filter(pl.col("plex") == plex).sort("scan")
     names = KITS["tmtpro16"].channels
     places = np.array([CHANNELS[name].mz for name in names])

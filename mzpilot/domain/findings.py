@@ -118,7 +118,9 @@ class RunFindings(Struct, frozen=True):
             if found.labelled_n_termini is not None:
                 lines.append(f"Labelled: {found.labelling()}.")
         if self.median_sps_match is not None:
-            lines.append(f"In the typical MS3 scan, {self.median_sps_match:.0%} of notches are the peptide's.")
+            lines.append(
+                f"In the typical MS3 scan, {self.median_sps_match:.0%} of notches are the peptide's."
+            )
         return lines
 
 

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import jinja2
 import matplotlib
 import polars as pl
 from matplotlib.figure import Figure
 
-from mzpilot import __version__
-from mzpilot.formats.files import write_bytes
+from mzpilot.reports.rendering import write_html
 
 # A dollar sign in a user's text must not start a formula.
 matplotlib.rcParams.update(
@@ -34,14 +32,5 @@ def _image_source(figure: Figure) -> str:
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 
-def _cell(value: object) -> str:
-    if value is None or value != value:
-        return ""
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("mzpilot.reports"), autoescape=True)
-    templates.filters.update(image_source=_image_source, cell=_cell)
-    page = templates.get_template("page.html").render(title=title, sections=sections, version=__version__)
-    write_bytes(path, page.encode())
+    write_html(path, "page.html", {"title": title, "sections": sections}, {"image_source": _image_source})

@@ -14,7 +14,7 @@ from mzpilot.quant.agc import FillJudge, FillLimits, ScanKind
 from mzpilot.quant.isolation import isolation_specificity
 from mzpilot.quant.misplacement import reporter_places, reporter_pull_mda, stray_offset_ppm
 from mzpilot.quant.recognition import KitChoice, KitEvidence
-from mzpilot.quant.reporters import ReporterReader, detection_floor, ion_current
+from mzpilot.quant.reporters import ReporterReader, detection_floor, ion_current, tallest_peak
 from mzpilot.search.engine import SearchEngine
 from mzpilot.search.following import RunSearch, SearchStart, choose_start, is_searchable
 from mzpilot.search.matching import MATCH_COLUMNS
@@ -27,6 +27,7 @@ _NO_MATCH = np.full(len(MATCH_COLUMNS), nan)
 _NO_REPORTERS = (0.0, nan, nan, nan, nan, nan)
 _NO_NOTCHES = np.full(MAX_NOTCHES, nan, np.float32)
 _SAME_WINDOW_MZ = 1.5
+_SILOXANES_MZ, _SILOXANE_WINDOW_DA = (371.1012, 445.1200), 0.02
 _CHOOSE_KIT_EVERY_SCANS, _CHOOSE_KIT_EARLY_EVERY_SCANS = 512, 16
 _SAMPLE_SCANS = 100
 _BATCH_SCANS = 4096
@@ -53,6 +54,15 @@ def _scan_number(native_id: str) -> int:
     """Only Thermo's IDs count every scan of a run."""
     digits = native_id.rpartition("controllerNumber=1 scan=")[2]
     return int(digits) if digits.isdecimal() and digits != native_id and len(digits) < 10 else -1
+
+
+def _ambient_height(survey: Scan) -> float:
+    """Siloxanes from laboratory air are ionised by any working spray, whatever the column gives."""
+    height = 0.0
+    for mz in _SILOXANES_MZ:
+        peak = tallest_peak(survey.mz, survey.intensity, mz - _SILOXANE_WINDOW_DA, mz + _SILOXANE_WINDOW_DA)
+        height += survey.intensity.item(peak) if peak >= 0 else 0.0
+    return height
 
 
 def _notches_mz(isolated: tuple[Precursor, ...], peptide_mz: float) -> list[float]:
@@ -129,6 +139,7 @@ class RunAnalyser:
             bool(header.precursors) and header.precursors[0].activation == "cid",
             len(scan.mz),
             current,
+            _ambient_height(scan) if level == 1 else nan,
             header.injection_ms,
             *self._judge.judge(header, current),
             parent_row,

@@ -54,7 +54,9 @@ def level_fills(result: RunResult, gradient: Gradient) -> list[LevelFills]:
             reached = agc[judged] == Fill.TARGET
             source = Source(np.bincount(sources[judged], minlength=1).argmax())
             share = float(reached.mean()) if len(reached) else None
-            fills.append(LevelFills(level, scans, share, label(source), gradient.means(rt_min[judged], reached)))
+            fills.append(
+                LevelFills(level, scans, share, label(source), gradient.means(rt_min[judged], reached))
+            )
     return fills
 
 

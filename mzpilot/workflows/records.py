@@ -28,6 +28,7 @@ FACTS = np.dtype(
         ("is_cid", "?"),
         ("peaks", "i4"),
         ("ion_current", "f4"),
+        ("ambient_height", "f4"),  # in an MS1 scan, of the ions that come from the air
         ("injection_ms", "f8"),
         ("agc", "i1"),
         ("agc_source", "i1"),

@@ -3,21 +3,23 @@
 import importlib.metadata
 import platform
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import polars as pl
 
 from mzpilot import __version__
 from mzpilot.domain.findings import Alert, RunFindings
+from mzpilot.domain.settings import Settings
 from mzpilot.errors import UserError
 from mzpilot.formats.files import write_bytes
 from mzpilot.formats.output import write_table
 from mzpilot.reports.run import write_run_report
-from mzpilot.transitions.hits import convincing_hits
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.layout import layout_of
 from mzpilot.workflows.quantify import Evidence, quantify
 from mzpilot.workflows.results import RunResult
+from mzpilot.workflows.run_detail import run_detail
 from mzpilot.workflows.tables import psm_output, scan_table
 
 SUMMARY_FORMAT = 1
@@ -34,26 +36,34 @@ def _scans(result: RunResult, inputs: Inputs) -> pl.DataFrame:
     return scan_table(result, layout.mixing, next(iter(layout.samples), None))
 
 
+def _without_secrets(settings: Settings) -> dict[str, Any]:
+    """Result folders get passed around, and a webhook's address or a command's arguments are often a password."""
+    values = msgspec.to_builtins(settings)
+    for key in ("notify_webhook", "notify_command"):
+        values["alerts"][key] = values["alerts"][key] and "(set)"
+    return values
+
+
 def write_run_files(
     folder: Path, result: RunResult, findings: RunFindings, evidence: Evidence | None, inputs: Inputs
 ) -> None:
     """`summary.json` comes last, so a folder that has it is whole."""
     write_table(_scans(result, inputs), folder / "scans.tsv")
-    changes = hits = None
-    if evidence:
-        changes = quantify([evidence], inputs).changes
-        hits = convincing_hits(changes)
+    quantities = quantify([evidence], inputs) if evidence else None
+    if quantities:
         write_table(psm_output(result), folder / "psms.tsv")
-        write_table(changes, folder / "proteins.tsv")
-    schema = dict.fromkeys(Alert.__struct_fields__, pl.String) | {"since_min": pl.Float64}
+        write_table(quantities.changes, folder / "proteins.tsv")
+    schema = dict.fromkeys(Alert.__struct_fields__, pl.String) | dict.fromkeys(
+        ("since_min", "until_min"), pl.Float64
+    )
     write_table(pl.DataFrame(msgspec.to_builtins(findings.alerts), schema), folder / "alerts.tsv")
-    write_run_report(folder / "report.html", findings, changes, hits)
+    write_run_report(folder / "report.html", findings, run_detail(result, inputs, quantities))
     versions = {"mzpilot": __version__, "python": platform.python_version()}
     versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
     summary = {
         "format": SUMMARY_FORMAT,
         **msgspec.to_builtins(findings),
-        "settings": inputs.settings,
+        "settings": _without_secrets(inputs.settings),
         "versions": versions,
     }
     write_bytes(folder / "summary.json", msgspec.json.format(msgspec.json.encode(summary)))

@@ -23,7 +23,9 @@ def _verdict(
         when = f"{serious[0].when()}: " if serious[0].until_min is not None else ""
         return "fault" if serious[0].severity == "fault" else "warning", when + serious[0].message + more
     # With no kit declared, a labelling that failed altogether looks like a label-free run.
-    if absence := next((alert for alert in alerts if alert.code == "no-reporters" and not alert.until_min), None):
+    if absence := next(
+        (alert for alert in alerts if alert.code == "no-reporters" and not alert.until_min), None
+    ):
         return "unchecked", f"{absence.message} If the run is label-free, say so with --tags none."
     waiting = [name for name in DECISIVE_CHECKS if name in unchecked and unchecked[name].is_waiting]
     if waiting or not set(checked) & set(DECISIVE_CHECKS):

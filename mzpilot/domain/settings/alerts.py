@@ -17,7 +17,8 @@ class AlertSettings(Section, frozen=True):
         float, Meta(ge=0, le=1, description="The share of lysines that must carry a tag.")
     ] = 0.95
     max_channel_imbalance: Annotated[
-        float, Meta(ge=1.05, le=1000, description="How many times above or below the others a channel may be.")
+        float,
+        Meta(ge=1.05, le=1000, description="How many times above or below the others a channel may be."),
     ] = 1.6
     max_mass_offset_ppm: Annotated[
         float, Meta(ge=1, le=500, description="For an Orbitrap. A TOF is allowed three times as much.")

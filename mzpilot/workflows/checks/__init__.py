@@ -34,4 +34,10 @@ CHECKS: dict[str, Check] = {
     "scan linking": delivery.linking,
 }
 # A run is called fine only once one of these has passed, and none is still waiting for scans.
-DECISIVE_CHECKS = ("channel balance", "labelling", "identification rate")
+DECISIVE_CHECKS = (
+    "channel balance",
+    "swapped channels",
+    "labelling",
+    "reporter strength",
+    "identification rate",
+)

@@ -69,7 +69,9 @@ def channel_levels(run: Run) -> Levels | Unchecked:
         return TOO_FEW_SCANS
     heights = run.heights(rows)
     is_loaded = loaded_channels(heights)
-    amounts = np.linalg.solve(_usual_mixing(run.kit) if run.mixing is None else run.mixing, heights.T).T.clip(0)
+    amounts = np.linalg.solve(_usual_mixing(run.kit) if run.mixing is None else run.mixing, heights.T).T.clip(
+        0
+    )
     typical = np.median(amounts[:, is_loaded], axis=1)
     is_whole = (heights[:, is_loaded] > 0).mean(axis=1) >= _MIN_SHARE_OF_CHANNELS
     kept = is_whole & (typical > 0) & ~is_pulled(run, rows)
@@ -99,7 +101,10 @@ def _deviation(run: Run, levels: Levels, channel: int) -> Trouble | None:
         (level < 1 / limit, level < 1 / (limit * _SUDDEN_CHANGE)),
         (level > limit, level > limit * _SUDDEN_CHANGE),
     ):
-        whole, part = Trouble.throughout(run, levels.rows, is_off, 0.5), _MOST_SCANS.find(run, levels.rows, is_far_off)
+        whole, part = (
+            Trouble.throughout(run, levels.rows, is_off, 0.5),
+            _MOST_SCANS.find(run, levels.rows, is_far_off),
+        )
         began_later = part and not is_off[: part.spells[0].first + 1].mean() > 0.5
         troubles += [part, whole] if began_later else [whole, part]
     return most_pressing(*troubles)
@@ -117,8 +122,13 @@ def balance(run: Run) -> Outcome:
         return [Alert("fault", "sheet-mismatch", run.sheet_problem)]
     if isinstance(levels := channel_levels(run), Unchecked):
         return levels
-    names, judged = run.kit.channels, np.setdiff1d(np.flatnonzero(levels.is_sample), swapped_with_empty(levels)[0])
-    troubles = {channel: trouble for channel in judged.tolist() if (trouble := _deviation(run, levels, channel))}
+    names, judged = (
+        run.kit.channels,
+        np.setdiff1d(np.flatnonzero(levels.is_sample), swapped_with_empty(levels)[0]),
+    )
+    troubles = {
+        channel: trouble for channel in judged.tolist() if (trouble := _deviation(run, levels, channel))
+    }
     found = {at: float(np.median(levels.values[trouble.inside, at])) for at, trouble in troubles.items()}
     alerts = []
     if empty := [channel for channel, level in found.items() if level < EMPTY_LEVEL]:
@@ -172,7 +182,9 @@ def leakage(run: Run) -> Outcome:
                 f"{name} is declared empty, but has {typical:.0%} of a typical channel's signal beyond the "
                 f"{impurities} impurities."
             )
-            action = "Check the sample sheet and the lot sheet; then look for carry-over or a contaminated tag."
+            action = (
+                "Check the sample sheet and the lot sheet; then look for carry-over or a contaminated tag."
+            )
             severity = "fault" if typical > SAMPLE_LEVEL else "warning"
             alerts.append(trouble.alert(severity, "leakage", message, action, subject=name))  # type: ignore[arg-type]
     return alerts

@@ -31,7 +31,9 @@ def _frozen_spells(run: Run, rows: Rows) -> list[Spell]:
         first, end = edges[stretch : stretch + 2].tolist()
         longer = time_ms[max(first - 200, 0) : first] > 1.05 * time_ms[first]
         is_below_limit = (run["agc"][rows[first:end]] == Fill.TARGET).mean() > 0.5
-        if time_ms[first] < _SHORTEST_JUDGED_MS or not (is_below_limit or longer.sum() > 0.2 * _FROZEN_SCANS + 0.2 * len(longer)):
+        if time_ms[first] < _SHORTEST_JUDGED_MS or not (
+            is_below_limit or longer.sum() > 0.2 * _FROZEN_SCANS + 0.2 * len(longer)
+        ):
             continue
         low, high = np.quantile(run["ion_current"][rows[first:end]], (0.1, 0.9))
         if high > 1.5 * low:  # a steady current does give steady times
@@ -48,7 +50,7 @@ def frozen_times(run: Run) -> Outcome:
     for level, rows in levels.items():
         if spells := _frozen_spells(run, rows):
             troubles[level] = Trouble.of(run, rows, np.ones(len(rows), np.bool_), spells)
-    trouble = most_pressing(*sorted(troubles.values(), key=lambda one: one.rows[one.spells[0].first]))
+    trouble = most_pressing(*sorted(troubles.values(), key=lambda one: one.first_row))
     if not trouble:
         return [] if max(map(len, levels.values())) >= _FROZEN_SCANS else TOO_FEW_SCANS
     trouble.confidence = "certain" if trouble.inside.sum() >= 3 * _FROZEN_SCANS else "likely"
@@ -69,7 +71,10 @@ def _starved_though_strong(run: Run, rows: Rows, is_limited: Flags) -> Trouble |
     if len(filled) < _BASELINE_SCANS // 2:
         return None
     strong = np.flatnonzero(strength >= np.median(strength[filled]))
-    if len(strong) <= _BASELINE_SCANS // 2 or is_limited[strong[: _BASELINE_SCANS // 2]].mean() > _MAX_USUAL_SHARE:
+    if (
+        len(strong) <= _BASELINE_SCANS // 2
+        or is_limited[strong[: _BASELINE_SCANS // 2]].mean() > _MAX_USUAL_SHARE
+    ):
         return None
     return _STARVED.find(run, rows[strong], is_limited[strong])
 
@@ -80,7 +85,9 @@ def _sustained_rise(run: Run, rows: Rows, is_limited: Flags) -> Trouble | None:
     after, counts = len(rows) - before, np.cumsum(is_limited)
     rise = (counts[-1] - counts[:-1]) / after - counts[:-1] / before
     onset = int((rise * np.sqrt(before * after)).argmax())
-    is_long = before[onset] >= _BASELINE_SCANS and after[onset] >= max(_SUSTAINED_SCANS, _SUSTAINED_SHARE * len(rows))
+    is_long = before[onset] >= _BASELINE_SCANS and after[onset] >= max(
+        _SUSTAINED_SCANS, _SUSTAINED_SHARE * len(rows)
+    )
     if not is_long or rise[onset] < _SUSTAINED_RISE:
         return None
     return Trouble.of(run, rows, is_limited, [Spell(onset + 1, len(rows) - 1, False)])
@@ -92,9 +99,15 @@ def rising_time_limits(run: Run) -> Outcome:
     if len(rows) < _BASELINE_SCANS:
         if not (run["injection_ms"] > 0).any():
             return _NO_TIMES
-        return TOO_FEW_SCANS if len(run.peptide_rows()) < _BASELINE_SCANS else Unchecked("the time limit is unknown")
+        return (
+            TOO_FEW_SCANS
+            if len(run.peptide_rows()) < _BASELINE_SCANS
+            else Unchecked("the time limit is unknown")
+        )
     is_limited = run["agc"][rows] == Fill.TIME_LIMIT
-    trouble = most_pressing(_starved_though_strong(run, rows, is_limited), _sustained_rise(run, rows, is_limited))
+    trouble = most_pressing(
+        _starved_though_strong(run, rows, is_limited), _sustained_rise(run, rows, is_limited)
+    )
     if not trouble or trouble.is_wash:
         return []
     earlier = trouble.flags[: max(trouble.spells[0].first, 1)].mean()

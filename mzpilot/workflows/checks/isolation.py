@@ -41,9 +41,7 @@ def co_isolation(run: Run) -> Outcome:
     trouble = _in_many_scans(run, known, run["isolation_specificity"][known] < MIN_ISOLATION_SPECIFICITY)
     if not trouble or trouble.is_wash:
         return []
-    message = (
-        f"In {trouble.share:.0%} of scans, most of the isolated ions are not the precursor's. That flattens ratios."
-    )
+    message = f"In {trouble.share:.0%} of scans, most of the isolated ions are not the precursor's. That flattens ratios."
     action = "Narrow the isolation window, fractionate, or use FAIMS or SPS-MS3."
     return [trouble.alert("warning", "co-isolation", message, action)]
 
@@ -65,7 +63,11 @@ def wrong_notches(run: Run) -> Outcome:
     rows, match = sampled_sps_match(run)
     rows, match = rows[run.chosen[rows]], match[run.chosen[rows]]
     if not run.has_psms or not run.has_enough(len(rows), _MIN_LIVE_SCANS // 2):
-        return Unchecked("the MS3 scans do not list their notches") if run.has_psms and not len(rows) else TOO_FEW_PSMS
+        return (
+            Unchecked("the MS3 scans do not list their notches")
+            if run.has_psms and not len(rows)
+            else TOO_FEW_PSMS
+        )
     trouble = _in_many_scans(run, rows, match < _MIN_SPS_MATCH)
     if not trouble:
         return []

@@ -20,7 +20,9 @@ def _offset(run: Run, rows: Rows, error_ppm: NDArray, limit_ppm: float) -> tuple
     if not trouble:
         return None
     errors = error_ppm[trouble.inside]
-    return trouble, float(np.median(errors if run.is_final or trouble.is_over else errors[-2 * _MIN_ERRORS :]))
+    return trouble, float(
+        np.median(errors if run.is_final or trouble.is_over else errors[-2 * _MIN_ERRORS :])
+    )
 
 
 def _limit_ppm(run: Run, rows: Rows, error_ppm: NDArray, measured_in: Rows) -> float | None:
@@ -44,13 +46,17 @@ def mass_accuracy(run: Run) -> Outcome:
         rows = rows[~is_pulled(run, rows)]
         error_ppm = run["reporter_offset_ppm"][rows]
         if limit_ppm := _limit_ppm(run, rows, error_ppm, rows):
-            found["reporters"] = _offset(run, rows, error_ppm, limit_ppm * (_LOW_MASS_ALLOWANCE if found else 1))
+            found["reporters"] = _offset(
+                run, rows, error_ppm, limit_ppm * (_LOW_MASS_ALLOWANCE if found else 1)
+            )
     if not found:
         if run.has_psms:
             return Unchecked("masses are measured too coarsely")
         return TOO_FEW_SCANS if run.kit or run.result.engine else NEEDS_FASTA
     offsets = {ions: offset for ions, offset in found.items() if offset}
-    trouble = most_pressing(*(trouble for trouble, _ in offsets.values()))
+    trouble = most_pressing(
+        *sorted((trouble for trouble, _ in offsets.values()), key=lambda one: one.first_row)
+    )
     if not trouble:
         return []
     sizes = " and ".join(

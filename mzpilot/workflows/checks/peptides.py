@@ -22,6 +22,7 @@ from mzpilot.workflows.checks.trouble import Detector, Spell, Trouble, sigmas_ab
 
 _MIN_LIVE_PSMS = 150
 _HOPELESS_LABELLED = 0.85
+_LONGEST_LEAD_MIN, _MOST_BARE_IN_LEAD = 20.0, 0.3
 _MAX_OVER_LABELLED = 0.25
 _BARE_FOR_A_WHILE = Detector(usual=0.1, faulty=0.3, evidence=14)
 
@@ -39,14 +40,27 @@ def _sites(run: Run, count: NDArray, bare: NDArray) -> tuple[Rows, Flags]:
     return np.repeat(run.psm_rows, count), place < np.repeat(bare, count)
 
 
+def _outlasts_lead(run: Run, trouble: Trouble, allowed: float) -> bool:
+    """A peptide that lacks a tag elutes before its labelled twin, so any gradient starts with too many of them."""
+    rows, is_bare = trouble.rows, trouble.flags
+    later = is_bare[len(rows) // 2 :]
+    if run.minutes_between(rows) > _LONGEST_LEAD_MIN and later.mean() > allowed:
+        return True
+    if Trouble.throughout(run, rows[len(rows) // 2 :], later, _MOST_BARE_IN_LEAD):
+        return True
+    sequences = run.psms["sequence"].gather(np.searchsorted(run.psm_rows, rows))
+    has_twin = sequences.is_in(sequences.filter(~is_bare).implode()).to_numpy()
+    return bool(has_twin.any() and Trouble.throughout(run, rows[has_twin], is_bare[has_twin], allowed))
+
+
 def _under_labelling(run: Run, rows: Rows, is_bare: Flags, min_labelled: float) -> Trouble | Unchecked | None:
     allowed = 1 - min_labelled
-    whole = Trouble.throughout(run, rows, is_bare, allowed)
-    # Untagged peptides elute early, so a part of the run counts only where it is far worse than the limit.
     part = _BARE_FOR_A_WHILE.find(run, rows, is_bare) if allowed < _BARE_FOR_A_WHILE.usual else None
-    if whole or (part and not part.is_over):
-        began_later = part and is_bare[: part.spells[0].first + 1].mean() < allowed and not part.is_over
-        return part if began_later or not whole else whole
+    if part and (first := part.spells[0].first) >= _MIN_LIVE_PSMS and is_bare[:first].mean() < allowed:
+        return part
+    whole = Trouble.throughout(run, rows, is_bare, allowed)
+    if whole and (run.is_final or _outlasts_lead(run, whole, allowed)):
+        return whole
     if not len(rows) or sigmas_above(int(is_bare.sum()), len(rows), allowed) <= 0:
         return None
     if not run.is_final:
@@ -85,7 +99,9 @@ def labelling(run: Run) -> Outcome:
         for name, trouble in outcomes.items()
         if isinstance(trouble, Trouble)
     ]
-    if trouble := Trouble.throughout(run, run.psm_rows, psms["extra_tags"].to_numpy() > 0, _MAX_OVER_LABELLED):
+    if trouble := Trouble.throughout(
+        run, run.psm_rows, psms["extra_tags"].to_numpy() > 0, _MAX_OVER_LABELLED
+    ):
         message = f"{trouble.share:.0%} of peptides have a tag on a serine, threonine, tyrosine or histidine."
         action = "Quench for longer with hydroxylamine, and use less reagent next time."
         alerts.append(trouble.alert("warning", "over-labelling", message, action, counted="PSMs"))
@@ -108,7 +124,11 @@ def _collapse(run: Run, rows: Rows) -> list[Alert]:
     current = run["ion_current"][rows]
     rows = rows[current >= np.quantile(current[run.is_identified[rows]], 0.4)]
     found = run.is_identified[rows]
-    rates = found[: len(rows) // _RATE_BLOCK_SCANS * _RATE_BLOCK_SCANS].reshape(-1, _RATE_BLOCK_SCANS).mean(axis=1)
+    rates = (
+        found[: len(rows) // _RATE_BLOCK_SCANS * _RATE_BLOCK_SCANS]
+        .reshape(-1, _RATE_BLOCK_SCANS)
+        .mean(axis=1)
+    )
     if not rates.any():
         return []
     good_rate = float(np.quantile(rates[rates >= rates.max() / 3], 0.5))
@@ -118,9 +138,16 @@ def _collapse(run: Run, rows: Rows) -> list[Alert]:
     if not trouble or trouble.is_wash:
         return []
     message = f"Identifications fell from {good_rate:.0%} to {1 - trouble.share:.0%} of the strong MS2 scans."
-    action = "Unless the column is being washed, check the calibration, the collision gas and for contaminants."
+    action = (
+        "Unless the column is being washed, check the calibration, the collision gas and for contaminants."
+    )
     alert = trouble.alert(
-        "warning", "falling-identifications", message, action, counted="strong scans unexplained", at_most="likely"
+        "warning",
+        "falling-identifications",
+        message,
+        action,
+        counted="strong scans unexplained",
+        at_most="likely",
     )
     # Without reporters, nothing tells a wash's polymers from peptides.
     return [alert if run.kit else replace(alert, confidence="possible")]
@@ -144,7 +171,9 @@ def identification_rate(run: Run) -> Outcome:
     if rate >= _MIN_IDENTIFIED and psms >= (MIN_PSMS // 2 if run.is_final else MIN_PSMS):
         return _collapse(run, rows) + _capped(run, rows)
     patience_min = _PATIENCE_MIN if run.kit else _LABEL_FREE_PATIENCE_MIN
-    has_waited = run.is_final or (len(rows) >= _PATIENCE_SCANS and not run.minutes_between(rows) < patience_min)
+    has_waited = run.is_final or (
+        len(rows) >= _PATIENCE_SCANS and not run.minutes_between(rows) < patience_min
+    )
     if rate >= _MIN_IDENTIFIED or not has_waited:
         return TOO_FEW_PSMS
     alert = Alert(

@@ -88,7 +88,9 @@ class Run:
         """At most `limit` rows, evenly chosen. Live, a quarter of them are the very latest, so news is not slowed."""
         latest = limit // 4 if keeps_latest and not self.is_final else 0
         early = max(len(rows) - latest, 0)
-        stride = 1 << (early // (limit - latest)).bit_length()  # a power of two keeps the choice as the run grows
+        stride = (
+            1 << (early // (limit - latest)).bit_length()
+        )  # a power of two keeps the choice as the run grows
         return np.concatenate([rows[:early:stride], rows[early:]])
 
     def has_enough(self, peptide_scans: int, wanted_live: int) -> bool:
@@ -111,7 +113,9 @@ class Run:
         return float(self["rt_min"][rows[-1]] - self["rt_min"][rows[0]]) if len(rows) else 0.0
 
     def analyser(self, rows: Rows) -> Analyser:
-        return ANALYSERS[np.bincount(self["analyser"][rows], minlength=1).argmax()] if len(rows) else "unknown"
+        return (
+            ANALYSERS[np.bincount(self["analyser"][rows], minlength=1).argmax()] if len(rows) else "unknown"
+        )
 
     @functools.cached_property
     def _sheets(self) -> tuple[tuple[ChannelSample | None, ...] | None, Floats | None, str | None]:

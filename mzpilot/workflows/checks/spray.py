@@ -14,6 +14,8 @@ _MIN_SURVEYS = 10
 _TROUGH_QUANTILE, _BASELINE_MIN = 0.2, 1.0
 _SUDDEN_DROP, _SLOW_DROP, _SLOW_DROP_MIN = 3.0, 30.0, 0.75
 _MIN_LOST_SCANS, _MIN_LOST_MIN = 3, 0.1
+_SHALLOW_SHARE, _MIN_SHALLOW_MIN = 0.25, 0.7  # a sound run can dip this far for half a minute
+_FAILED_SHARE = 0.1
 _STEADY_MIN = 0.5  # of good spray, after which the alert clears
 # Spray often sputters in the aqueous start of a gradient and stops after the wash. Neither costs a peptide.
 _MIN_ELUTING_SCANS, _MIN_ELUTING_SHARE = 10, 0.15  # in the minute before; of the busiest minute
@@ -27,12 +29,21 @@ class _Dropouts:
     share_left: NDArray[np.float64]  # of the baseline
 
 
-def _dropouts(rt_min: NDArray, current: NDArray) -> _Dropouts:
+def _air_is_still_ionised(ambient: NDArray, before: slice) -> bool:
+    """Then it is the peptides that have stopped, as at the end of a gradient, and not the spray."""
+    for earlier in (ambient[before], ambient[: before.stop]):
+        if len(seen := earlier[earlier > 0]) >= 3:
+            return bool(ambient[before.stop : before.stop + 5].mean() > np.median(seen) / 2)
+    return False
+
+
+def _dropouts(rt_min: NDArray, current: NDArray, ambient: NDArray) -> _Dropouts:
     """Each lasts from a drop until the current is back near its baseline, or jumps up and stays there."""
     found = _Dropouts(np.zeros(len(current), np.bool_), np.ones(len(current)))
     earlier = np.concatenate([np.zeros(3), current])
     is_sudden = current * _SUDDEN_DROP < np.minimum(earlier[:-3], earlier[1:-2])
     is_slow = current * _SLOW_DROP < current[np.searchsorted(rt_min, rt_min - _SLOW_DROP_MIN)]
+    is_slow &= current * _SUDDEN_DROP < np.median(current[:_MIN_SURVEYS])  # fainter than the solvent was
     end, baseline = 0, 0.0
     for at in np.flatnonzero(is_sudden | is_slow).tolist():
         if at < end:
@@ -42,6 +53,8 @@ def _dropouts(rt_min: NDArray, current: NDArray) -> _Dropouts:
         if len(steady) >= 3:
             baseline = steady[int(_TROUGH_QUANTILE * len(steady))]
         if current[at] * (_SUDDEN_DROP if is_sudden[at] else _SLOW_DROP / _SUDDEN_DROP) >= baseline:
+            continue
+        if _air_is_still_ionised(ambient, before):
             continue
         is_back = current[at:] > baseline / 2
         end = at + int(is_back.argmax()) if is_back.any() else len(current)
@@ -61,15 +74,17 @@ def _first_lasting_jump(current: NDArray) -> int:
     return len(current)
 
 
-def _spells(rt_min: NDArray, is_lost: Flags) -> list[Spell]:
+def _spells(rt_min: NDArray, found: _Dropouts) -> list[Spell]:
     """Dropouts in quick succession are one spell of sputtering."""
-    lost = np.flatnonzero(is_lost)
+    lost = np.flatnonzero(found.is_lost)
     step_min = np.diff(rt_min, prepend=rt_min[0])
     breaks = np.flatnonzero((np.diff(rt_min[lost]) > _STEADY_MIN) & (np.diff(lost) > 1)) + 1
     return [
         Spell(int(part[0]), int(part[-1]), bool(rt_min[-1] - rt_min[part[-1]] > _STEADY_MIN))
         for part in np.split(lost, breaks)
-        if len(part) >= _MIN_LOST_SCANS and step_min[part].sum() >= _MIN_LOST_MIN
+        if len(part) >= _MIN_LOST_SCANS
+        and step_min[part].sum()
+        >= (_MIN_SHALLOW_MIN if np.median(found.share_left[part]) > _SHALLOW_SHARE else _MIN_LOST_MIN)
     ]
 
 
@@ -92,8 +107,8 @@ def spray_loss(run: Run) -> Outcome:
     if len(rows) < _MIN_SURVEYS:
         return TOO_FEW_SCANS if len(rows) else Unchecked("needs timed MS1 scans")
     rt_min = np.maximum.accumulate(run["rt_min"][rows])
-    found = _dropouts(rt_min, run["ion_current"][rows].astype(np.float64))
-    spells = _spells(rt_min, found.is_lost)
+    found = _dropouts(rt_min, run["ion_current"][rows].astype(np.float64), run["ambient_height"][rows])
+    spells = _spells(rt_min, found)
     if not spells:
         return []
     peptide_min = np.sort(run["rt_min"][run.peptide_rows()])
@@ -105,12 +120,12 @@ def spray_loss(run: Run) -> Outcome:
     if trouble.is_wash and not run.has_psms:
         return []
     left = float(np.median(found.share_left[trouble.inside & found.is_lost]))
-    if left < 0.1 and (trouble.inside & found.is_lost).sum() >= _MIN_SURVEYS:
+    if left < _FAILED_SHARE and (trouble.inside & found.is_lost).sum() >= _MIN_SURVEYS:
         trouble.confidence = "certain"
     alert = trouble.alert(
-        "warning" if is_dead else "fault",
+        "fault" if left < _FAILED_SHARE and not is_dead else "warning",
         "spray-loss",
-        f"The spray is failing: the MS1 ion current fell to {100 * left:.2g}% of its level before.",
+        f"Spray loss: the MS1 ion current fell to {f'{left:.0%}' if left >= 0.01 else 'under 1%'} of its level before.",
         "Look at the emitter for a droplet, a bubble or a clog, and at the LC pressure. Hold the queue.",
         counted="MS1 scans",
     )

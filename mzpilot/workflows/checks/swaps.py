@@ -79,10 +79,19 @@ def _by_replicates(run: Run, levels: Levels) -> Outcome:
             one, other = (labels[at] for at in pairs[pair])
             message = f"{names[0]} and {names[1]} look swapped: {names[0]} goes with {other}, and {names[1]} with {one}."
             counted = "proteins that tell the conditions apart"
-            return [trouble.alert("fault", "swapped-channels", message, _ACTION, counted=counted, subject=":".join(names))]
+            return [
+                trouble.alert(
+                    "fault", "swapped-channels", message, _ACTION, counted=counted, subject=":".join(names)
+                )
+            ]
     between_replicates = replicated[pairs].all(axis=1)
-    against = -votes.sum(axis=0, dtype=np.int64)[between_replicates if between_replicates.any() else slice(None)]
-    return [] if against.min() >= _MIN_VOTES_AGAINST else Unchecked("too few proteins tell the conditions apart")
+    against = -votes.sum(axis=0, dtype=np.int64)[
+        between_replicates if between_replicates.any() else slice(None)
+    ]
+    if against.min() >= _MIN_VOTES_AGAINST:
+        return []
+    is_early = not run.is_final and len(run.psms) < _SCANS_A_BLOCK
+    return Unchecked("too few proteins tell the conditions apart", is_waiting=is_early)
 
 
 def swapped_channels(run: Run) -> Outcome:
@@ -95,7 +104,11 @@ def swapped_channels(run: Run) -> Outcome:
     vacant, taken = (", ".join(run.kit.channels[at] for at in part) for part in swapped_with_empty(levels))
     if not vacant:
         return _by_replicates(run, levels)
-    message = f"{vacant} and {taken} look swapped: {vacant} is empty, and {taken}, declared empty, holds a sample."
+    message = (
+        f"{vacant} and {taken} look swapped: {vacant} is empty, and {taken}, declared empty, holds a sample."
+    )
     evidence = f"the median of {len(levels.rows):,} scans"
     since_min, subject = run.minute(levels.rows[0]), f"{vacant}:{taken}"
-    return [Alert("fault", "swapped-channels", message, _ACTION, since_min, None, "certain", evidence, subject)]
+    return [
+        Alert("fault", "swapped-channels", message, _ACTION, since_min, None, "certain", evidence, subject)
+    ]

@@ -14,7 +14,7 @@ from mzpilot.workflows.checks.run import Flags, Rows, Run
 
 _CERTAIN_EVIDENCE = 3.0  # times what raises an alert
 # Trouble that has ended still marks the finished run if it took this share of the peptides' time.
-_LASTING_SHARE = 0.03
+_LASTING_SHARE = 0.05
 _WASH_SHARE = 0.15  # of a finished run's time
 _CLEAR_SIGMAS, _CERTAIN_SIGMAS = 2.5, 6.0
 
@@ -40,7 +40,9 @@ class Detector:
     evidence: float
 
     def scores(self, flags: Flags) -> NDArray[np.float64]:
-        return np.where(flags, math.log(self.faulty / self.usual), math.log((1 - self.faulty) / (1 - self.usual)))
+        return np.where(
+            flags, math.log(self.faulty / self.usual), math.log((1 - self.faulty) / (1 - self.usual))
+        )
 
     def spells(self, flags: Flags) -> list[Spell]:
         found = _spells(self.scores(flags), self.evidence).tolist()
@@ -107,6 +109,10 @@ class Trouble:
         return self.spells[-1].is_over
 
     @property
+    def first_row(self) -> int:
+        return int(self.rows[self.spells[0].first])
+
+    @property
     def share(self) -> float:
         return float(self.flags[self.inside].mean())
 
@@ -116,7 +122,7 @@ class Trouble:
         if not self.run.is_final or self.is_over:
             return False
         rt_min = self.run["rt_min"]
-        return bool(rt_min[self.rows[self.spells[0].first]] > (1 - _WASH_SHARE) * rt_min[-1])
+        return bool(rt_min[self.first_row] > (1 - _WASH_SHARE) * rt_min[-1])
 
     def _has_left_a_mark(self) -> bool:
         lost_min = sum(self.run.minutes_between(self.rows[[first, last]]) for first, last, _ in self.spells)
@@ -143,7 +149,7 @@ class Trouble:
             code,
             message,
             action,
-            self.run.minute(self.rows[self.spells[0].first]),
+            self.run.minute(self.first_row),
             self.run.minute(self.rows[self.spells[-1].last]) if self.is_over else None,
             max(self.confidence, at_most, key=get_args(Confidence).index),
             evidence + (f", in {len(self.spells)} spells" if len(self.spells) > 1 else ""),

@@ -42,7 +42,9 @@ def _joined(by_voltage: dict[str, list[Alert]]) -> list[Alert]:
         else:
             where = subject = " and ".join(key for key in named if named[key].severity == first.severity)
         evidence = f"{first.evidence} at {name}" if first.evidence else ""
-        joined.append(replace(first, message=f"At {where}: {first.message}", evidence=evidence, subject=subject))
+        joined.append(
+            replace(first, message=f"At {where}: {first.message}", evidence=evidence, subject=subject)
+        )
     return joined
 
 
