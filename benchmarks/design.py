@@ -109,7 +109,7 @@ def speed(proteome, folder):
 
 
 def top_ranked_that_fit(assay):
-    """How many proteins fit in one injection: up to the first that does not, and passing over such ones."""
+    """How many proteins fit in one injection: up to the first that does not, or passing over such."""
     by_protein = defaultdict(list)
     for row in assay:
         by_protein[row.protein].append(row)
@@ -165,7 +165,7 @@ def packing(proteome):
 
 
 def windows(proteome):
-    """Calibrate on some of a real set's peptides, and count how many of its test peptides the windows hold."""
+    """Calibrate on some of a real set's peptides, and count the test peptides that the windows hold."""
     for name in ("yeast_minutes.tsv.gz", "proteometools_irt.tsv.gz", "rpe1_irt.tsv.gz"):
         anchors, test = list(measured_run(name, "train").items()), measured_run(name, "test")
         targets = [Target((), Pin(Peptide.parse(text), 2, protein=text)) for text in list(test)[:500]]
@@ -222,7 +222,7 @@ def in_the_daemon(folder):
 
 
 def drawbacks_in_plasma(proteome):
-    """How often candidates with a drawback were seen in plasma, among proteins of which five or more were."""
+    """How often candidates with a drawback were seen in plasma, in proteins with five or more seen."""
     table = pl.read_csv(DATA / "peptides/response/human_plasma_overmyer2020.tsv.gz", separator="\t")
     rich = table.group_by("protein").len().filter(pl.col("len") >= 5, ~pl.col("protein").str.contains(";"))
     groups = [target.proteins for target in find_targets(rich["protein"].to_list(), proteome)]

@@ -8,8 +8,12 @@ from pyteomics import mass
 
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.cli.main import main
+from mzpilot.domain.cohort import Analyte
 from mzpilot.formats.assay import read_assay
 from mzpilot.formats.targets import read_targets
+from mzpilot.models.panel.definition import Definition, Input, Marker, Normaliser
+from mzpilot.models.panel.graph import lock
+from mzpilot.models.panel.levels import Recipe
 from mzpilot.models.retention import RetentionModel
 from mzpilot.transitions.labels import STANDARDS
 
@@ -65,9 +69,10 @@ def test_masses_agree_with_pyteomics_and_heavy_partners_match(design):
     assert light == heavy
 
 
-def test_targets_by_any_name_get_unique_clean_peptides(design, tmp_path):
+def test_targets_by_any_name_get_unique_clean_peptides(design, tmp_path, capsys):
     assay = design(["q00001", "PR2_HUMAN", "gene3", "PR4", ">sp|Q00005|PR5_HUMAN Protein", "PRDX1"])
     assert len({row.protein for row in assay}) == 6
+    assert "mean: PR4 as sp|Q00004|PR4_HUMAN; PRDX1 as sp|Q06830|PRDX1_HUMAN." in capsys.readouterr().err
     assert all(row.rt_min is None for row in assay)
     for sequence in sequences(assay):
         assert sum(sequence.replace("I", "L") in protein.replace("I", "L") for _, protein in entries()) == 1
@@ -78,9 +83,9 @@ def test_targets_by_any_name_get_unique_clean_peptides(design, tmp_path):
 
 
 def test_unknown_and_ambiguous_targets_are_named(design, capsys, tmp_path):
-    design(["Q00001", "NOSUCH1", "TWIN", "WWWWWWWK"], code=1)
+    design(["Q00001", "NOSUCH1", "TWIN", "WWWWWWWK", "DEGISF"], code=1)
     said = capsys.readouterr().err
-    assert all(word in said for word in ("NOSUCH1", "WWWWWWWK", "TWIN could be", "PRDX2"))
+    assert all(word in said for word in ("NOSUCH1", "WWWWWWWK", "DEGISF", "TWIN could be", "PRDX2"))
     assert not (tmp_path / "assay.tsv").exists()
 
 
@@ -250,3 +255,33 @@ def test_a_real_run_gives_peptides_and_times(data, tmp_path):
     assay = read_assay(output)
     assert all(row.evidence.startswith("observed") and 25 < row.rt_min < 42 for row in assay)
     assert not any("observed fragments" in row.evidence for row in assay)  # they are from an ion trap
+
+
+def test_a_panel_is_pinned_whole_even_where_nothing_else_fits(design, tmp_path):
+    def needed(protein, *analytes):
+        return Input(Recipe(protein, analytes, (0.0,) * len(analytes), is_ratio=True), 0.0, 1.0)
+
+    marker = needed("A", Analyte("A", "LDTLAQEVALLK", 2, "b3", 1), Analyte("A", "LDTLAQEVALLK", 3, "y2", 1))
+    foreign = needed("B", Analyte("B", "IIIQESALDYR", precursor_mz=660.86, product_mz=338.2))
+    definition = Definition(
+        markers=(Marker(marker, 1.0, 0.0), Marker(foreign, 1.0, 0.0)),
+        normalisers=(Normaliser(needed("Q00007", Analyte("Q00007")), 0.0),),
+        **{
+            "intercept": 0.0,
+            "reference_value": 0.5,
+            "prevalence": 0.1,
+            "case": "a",
+            "control": "b",
+            "max_missing": 0,
+        },
+    )
+    lock(definition, "test").save(tmp_path / "panel.onnx")
+    assay = design(ACCESSIONS, "--panel", "panel.onnx", "--max-concurrent", 8, "--max-injections", 1)
+    pinned = {
+        (row.protein, row.precursor_charge, row.fragment, row.label)
+        for row in assay
+        if "pinned tr" in row.evidence
+    }
+    wanted = [("A", 2, "b3"), ("A", 3, "y2"), ("B", 2, "y2")]
+    assert pinned == {(*each, label) for each in wanted for label in ("light", "heavy")}
+    assert len({row.peptide for row in assay if "Q00007" in row.protein}) == 4

@@ -186,7 +186,8 @@ class CandidateFinder:
         bounds = found.protein.searchsorted(np.arange(len(groups) + 1)).tolist()
         for number, group in enumerate(groups):
             protein = chosen.sequence(number)
-            signal_end, first_rows = signal_peptide_end(protein), {}
+            signal_end = signal_peptide_end(protein)
+            first_rows: dict[str, int] = {}
             for row in range(bounds[number], bounds[number + 1]):
                 first_rows.setdefault(isobaric(sequences[row]), row)
             rows = [row for row in first_rows.values() if set(group) <= set(owners[row])]

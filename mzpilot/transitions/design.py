@@ -111,7 +111,7 @@ class Designer:
         design = Design(
             assay, plans, self.limits, loads, gradient, run_length_min, _swaps(rankings, chosen), []
         )
-        return replace(design, warnings=self._warnings(design, rankings, experience))
+        return replace(design, warnings=self._warnings(design, targets, rankings, experience))
 
     def _rank(
         self, targets: Sequence[Target], hits: Sequence[Target], experience: Experience
@@ -236,7 +236,9 @@ class Designer:
             for product, basis in zip(products, evidence, strict=True)
         ]
 
-    def _warnings(self, design: Design, rankings: list[Ranking], experience: Experience) -> list[str]:
+    def _warnings(
+        self, design: Design, targets: Sequence[Target], rankings: list[Ranking], experience: Experience
+    ) -> list[str]:
         settings, instrument, assay = self._settings, self.limits.instrument, design.assay
         left_out: dict[str, list[str]] = {}
         for plan in design.proteins:
@@ -250,6 +252,9 @@ class Designer:
         }
         known = {isobaric(each.peptide) for plan in design.proteins for each in plan.verdicts}
         lists = {
+            "Taken as entry names, not gene names, so check that they are the proteins you mean": [
+                f"{each.guessed_from} as {each.name(self._proteome)}" for each in targets if each.guessed_from
+            ],
             "Not unique, so they measure these proteins together": list(shared),
             f"Fewer than {settings.peptides} usable peptides": [
                 each.request.name

@@ -93,7 +93,7 @@ class Background:
                 near = np.flatnonzero(overlap > 0)
                 parts.append(low + near)
                 weights.append(weight * overlap[near])
-        rows, weight_of = np.concatenate(parts), np.concatenate(weights)
+        rows, weight_of = np.concatenate(parts, dtype=np.intp), np.concatenate(weights, dtype=np.float64)
         own = peptide.sequence.replace("I", "L")
         for at in np.flatnonzero(np.abs(self._mass[rows] - peptide.mass) < 1e-4).tolist():
             if self._sequence(self._start[rows[at]], self._length[rows[at]]).replace("I", "L") == own:

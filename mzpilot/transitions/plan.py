@@ -67,6 +67,11 @@ class Design:
     def listed(self) -> list[str]:
         return [protein.name for protein in self.proteins if not protein.left_out]
 
+    @property
+    def list_choices(self) -> dict[str, float]:
+        """What a vendor's list must say, beside the transitions, for the schedule to hold."""
+        return {"run_length_min": self.run_length_min, "dwell_ms": self.limits.min_dwell_ms}
+
     def count(self, evidence: str = "") -> int:
         """The peptides, standards apart, whose evidence holds this text. A heavy pair counts once."""
         rows = [row for row in self.assay if evidence in row.evidence and STANDARD not in row.evidence]

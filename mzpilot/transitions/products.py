@@ -108,7 +108,7 @@ class ProductChooser:
             found.intensity.astype(np.float64),
         )
         for (key, option), low, high in zip(new.items(), bounds, bounds[1:], strict=False):
-            own = [column[low:high] for column in columns]
+            own: list[NDArray] = [column[low:high] for column in columns]
             for ion in (ion for ion in option.ions if ion.charge > min(option.charge, 2)):
                 extra = (ion.series == "b", ion.ordinal, ion.charge, 0.0)
                 own = [np.append(column, value) for column, value in zip(own, extra, strict=True)]

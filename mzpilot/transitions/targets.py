@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.domain.observations import Ion
@@ -13,6 +13,8 @@ from mzpilot.formats.peptide_notation import parse_notation
 from mzpilot.transitions.lookup import SequenceLookup
 
 _MIN_PEPTIDE_LENGTH, _MAX_PEPTIDE_LENGTH = 5, 100
+_LIKE_A_GENE = re.compile("[A-Za-z]{1,8}")
+_MIN_BARE_LENGTH = 6
 _SHOWN_PROBLEMS = 200
 _MZ = r"(\d+(?:\.\d+)?)"
 _ION = r"([by])(\d{1,3})(?:[\^+]([1-6]))?"
@@ -49,6 +51,7 @@ class Target:
     proteins: tuple[int, ...]
     pin: Pin | None = None
     is_required: bool = False  # never left out for lack of room, like every pin
+    guessed_from: str = field(default="", compare=False)  # an entry name without its species
 
     def name(self, proteome: Proteome) -> str:
         if self.pin and self.pin.protein:
@@ -97,13 +100,36 @@ def _as_pin(text: str) -> Pin | None:
     return pin if _MIN_PEPTIDE_LENGTH <= len(pin.peptide.sequence) <= _MAX_PEPTIDE_LENGTH else None
 
 
+def _held_peptides(pins: dict[str, Pin], proteome: Proteome) -> dict[str, Target]:
+    """A short word, such as GAPDH, may be in some protein by chance. It counts only as a tryptic peptide."""
+    if not pins:
+        return {}
+    lookup, words = SequenceLookup(proteome), [text for text in pins if _LIKE_A_GENE.fullmatch(text)]
+    cut_out = lookup.owners([word.upper() for word in words], tryptic=True)
+    doubtful = {
+        word for word, each in zip(words, cut_out, strict=True) if not each or len(word) < _MIN_BARE_LENGTH
+    }
+    owners = lookup.owners([pin.peptide.sequence for pin in pins.values()])
+    return {
+        text: Target(each, pin)
+        for (text, pin), each in zip(pins.items(), owners, strict=True)
+        if each and text not in doubtful
+    }
+
+
+def _protein_target(text: str, protein: int, proteome: Proteome) -> Target:
+    """Entry names and gene names differ: TF_HUMAN is tissue factor, and the gene TF is transferrin."""
+    header, word = proteome.headers[protein].upper(), re.escape(text.upper())
+    is_guess = re.search(rf"(^|\|){word}_", header) and not re.search(rf"GN={word}(\s|$)", header)
+    return Target((protein,), guessed_from=text if is_guess else "")
+
+
 def find_targets(wanted: Sequence[str], proteome: Proteome) -> list[Target]:
     """Look up accessions, entry names, gene names and peptides. An unknown or ambiguous one is an error."""
     wanted = list(dict.fromkeys(part.strip() for text in wanted for part in text.split(";") if part.strip()))
     named = _named_proteins(wanted, proteome)
     pins = {text: pin for text in wanted if text not in named and (pin := _as_pin(text))}
-    owners = SequenceLookup(proteome).owners([pin.peptide.sequence for pin in pins.values()]) if pins else []
-    held = {text: Target(each, pin) for (text, pin), each in zip(pins.items(), owners, strict=True) if each}
+    held = _held_peptides(pins, proteome)
     problems = [
         f"{text} could be {' or '.join(proteome.names[protein] for protein in proteins[:4])}"
         for text, proteins in named.items()
@@ -119,4 +145,6 @@ def find_targets(wanted: Sequence[str], proteome: Proteome) -> list[Target]:
             f"Use accessions from that file{'' if has_genes else ', which has no gene names'}, "
             "or remove those lines."
         )
-    return list(dict.fromkeys(held.get(text) or Target((named[text][0],)) for text in wanted))
+    return list(
+        dict.fromkeys(held.get(text) or _protein_target(text, named[text][0], proteome) for text in wanted)
+    )

@@ -167,7 +167,7 @@ def write_design(design: Design, path: Path, energy_steps: int = 0, step_v: floa
     steps = energy_steps_assay(design, energy_steps, step_v) if energy_steps else None
     write_assay(design.assay, path)
     (lists, notes), (scouts, _), (stepped, _) = (
-        write_lists(assay, instrument, files.methods, stem, design.run_length_min)
+        write_lists(assay, instrument, files.methods, stem, design.list_choices)
         for stem, assay in ((instrument.name, design.assay), ("scouting", scouting), ("energy-steps", steps))
     )
     write_order_list(design, files.order)

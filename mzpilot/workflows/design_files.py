@@ -1,6 +1,7 @@
 """The files of a design beside its assay: vendor lists, the order list and the reasons."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import polars as pl
@@ -22,7 +23,7 @@ def remove(path: Path) -> None:
 
 
 def write_lists(
-    assay: Assay | None, instrument: Instrument, folder: Path, stem: str, run_length_min: float
+    assay: Assay | None, instrument: Instrument, folder: Path, stem: str, choices: Mapping[str, float]
 ) -> tuple[list[Path], list[str]]:
     """A vendor's file for each injection, and the notes on them. Files of former injections are removed."""
     parts, suffix = [] if assay is None else split_injections(assay), method_suffix(instrument)
@@ -31,7 +32,7 @@ def write_lists(
     notes = [
         note
         for part, path in zip(parts, paths, strict=True)
-        for note in export_assay(part, instrument, path, run_length_min=run_length_min, energies="keep")
+        for note in export_assay(part, instrument, path, energies="keep", **choices)
     ]
     for path in folder.glob(f"{stem}*{suffix}"):
         if re.fullmatch(rf"{stem}(_\d+of\d+)?", path.stem) and path not in paths:

@@ -38,6 +38,7 @@ class AssayKeeper:
         self._knowledge: Knowledge | None = None
         self._unsaved: set[str] = set()
         self._accompanied: Assay | None = None
+        self._choices = {"run_length_min": self._settings.run_length_min}  # for a locked assay's lists
         self.locked: Assay | None = None
         self.source: Literal["hits", "targets", "locked"] = "locked"
         if self._settings.locked_assay:
@@ -60,6 +61,7 @@ class AssayKeeper:
                 f"{path} would be overwritten as its windows change. Copy it elsewhere, and give the copy."
             )
         imported = import_assay(path)
+        self._choices |= imported.choices
         return imported.assay, list(imported.notes)
 
     @property
@@ -107,10 +109,9 @@ class AssayKeeper:
                 ]
             assay = design.assay
             alerts += [Alert("warning", "assay", warning) for warning in design.warnings]
-        run_length_min = design.run_length_min if design else self._settings.run_length_min
         try:
             self._save_observations()
-            self._methods.publish(assay, reason, run_length_min, is_final)
+            self._methods.publish(assay, reason, design.list_choices if design else self._choices, is_final)
             if design and (is_final or changes is None):
                 self._write_companions(design)
         except UserError as error:
@@ -160,7 +161,7 @@ class AssayKeeper:
 
         if design.assay != self._accompanied and (design.assay or self._methods.version):
             folder, scouting = self._methods.folder, scouting_assay(design) or None
-            write_lists(scouting, self._limits.instrument, folder, "scouting", design.run_length_min)
+            write_lists(scouting, self._limits.instrument, folder, "scouting", design.list_choices)
             write_order_list(design, self._out / "assay.order.tsv")
             write_reasons(design, self._out / "assay.reasons.tsv")
             write_assay_page(design, self._out / "assay.html")

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from mzpilot.domain.assay import Assay
@@ -41,14 +42,14 @@ class MethodFolder:
     def _folder_of(self, version: int) -> Path:
         return self._history / f"{version:04d}"
 
-    def publish(self, assay: Assay, reason: str, run_length_min: float, is_final: bool) -> None:
+    def publish(self, assay: Assay, reason: str, choices: Mapping[str, float], is_final: bool) -> None:
         """Raises `UserError` if a file cannot be replaced; calling again then finishes the job."""
         if assay != self._listed:
             changes = describe_changes(self.current, assay)
             if changes or self._listed is None:
                 self._listed = None  # until all the files agree again
                 self.paths, self.notes = write_lists(
-                    assay, self._instrument, self.folder, self._instrument.name, run_length_min
+                    assay, self._instrument, self.folder, self._instrument.name, choices
                 )
             if changes:
                 self._keep_version(assay, [reason, *changes])

@@ -55,7 +55,7 @@ class AssaySettings(Section, frozen=True):
     peak_width_s: Annotated[float, Meta(ge=1, le=600, description="A peak's width at its base.")] = 30.0
     points_per_peak: Annotated[int, Meta(ge=1, le=100, description="The fewest points across a peak.")] = 10
     min_dwell_ms: Annotated[
-        Annotated[float, Meta(gt=0, le=10_000)] | None,
+        Annotated[float, Meta(ge=0.1, le=10_000)] | None,
         Meta(description="The least dwell or fill time, if not the usual.", examples=[10.0]),
     ] = None
     max_concurrent: Annotated[
