@@ -13,7 +13,7 @@ from mzpilot.domain.channels import channel_among, channel_name, smallest_kit
 from mzpilot.domain.reporters import ReporterTable
 from mzpilot.domain.samples import ChannelSample, run_name
 from mzpilot.errors import UserError
-from mzpilot.formats.tables import column_key
+from mzpilot.formats.tables import Name, column_key
 from mzpilot.formats.wide_tables import WideTable, any_of
 
 _PROTEIN = ("protein", "master protein accessions", "leading razor protein", "proteins", "protein accessions", "protein id", "accession")  # fmt: skip
@@ -32,10 +32,10 @@ class Export:
 
 @dataclass
 class _Rows:
-    """What one program's layout gives. `reporters` are column titles, with their channels if the titles tell."""
+    """What one program's layout gives. `channels` are those of the `reporters` columns, if their titles tell."""
 
     program: str
-    reporters: list[str]
+    reporters: Sequence[Name | int]
     channels: list[str] | None
     columns: dict[str, pl.Series]
     rejected: dict[str, pl.Series] = field(default_factory=dict)
@@ -100,15 +100,16 @@ def _discoverer(table: WideTable, uncorrected: bool) -> _Rows:
 
 
 def _fragpipe(table: WideTable, uncorrected: bool) -> _Rows:
-    reporters, channels = titled_channels(table, "(?:intensity|channel)", "")
+    titles, channels = titled_channels(table, "(?:intensity|channel)", "")
+    reporters = [table.columns.index(title) for title in titles]
     if not reporters:  # they come last, under the names of their samples
         last = max(
             place for place, title in enumerate(table.columns) if column_key(title) in _FRAGPIPE_LAST_COLUMNS
         )
-        named = [title for title in table.columns if re.match(r"intensity\W+\w", title, re.IGNORECASE)]
-        others = table.columns[last + 1 :]
+        others = {place: title.casefold() for place, title in enumerate(table.columns) if place > last}
+        named = [place for place, title in others.items() if title.startswith("intensity ")]
         reporters = named or [
-            title for title in others if not re.match("(snr|resolution) ", title, re.IGNORECASE)
+            place for place, title in others.items() if not title.startswith(("snr ", "resolution "))
         ]
     sequence, protein = table.text("peptide"), table.text("protein")
     is_shared = any_of(table, ("is unique",), ("false",)) & (table.text("mapped genes") != "")
@@ -117,7 +118,9 @@ def _fragpipe(table: WideTable, uncorrected: bool) -> _Rows:
         "sequence": sequence,
         "peptide": _with_modifications(sequence, table.text("assigned modifications")),
         "run": table.text("spectrum").str.replace(r"\.\d+\.\d+\.\d+$", ""),
-        "plex": pl.repeat("" if channels or not reporters else reporters[0], len(protein), eager=True),
+        "plex": pl.repeat(
+            "" if channels or not reporters else table.columns[reporters[0]], len(protein), eager=True
+        ),
         "isolation_specificity": _known_purity(table.numbers("purity")),
     }
     rejected = {"decoys": protein.str.starts_with("rev_"), "shared between proteins": is_shared}
@@ -204,7 +207,7 @@ def kit_of(
 
 
 def reporter_columns(
-    table: WideTable, titles: Sequence[str], channels: Sequence[str]
+    table: WideTable, titles: Sequence[Name | int], channels: Sequence[str]
 ) -> dict[str, pl.Series]:
     """No peak is 0. So is a negative value, which another program's impurity correction can leave."""
     columns = {name: table.numbers(title).fill_nan(0) for title, name in zip(titles, channels, strict=True)}

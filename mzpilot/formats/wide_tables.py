@@ -40,10 +40,10 @@ class WideTable:
             return pl.repeat("", len(self._frame), dtype=pl.String, eager=True)
         return self._frame[column].fill_null("").str.strip_chars().str.replace(r"^'([=+\-@])", "${1}")
 
-    def numbers(self, name: Name) -> pl.Series:
+    def numbers(self, name: Name | int) -> pl.Series:
         """NaN where a cell is empty, or there is no such column."""
         if self._frame is not None:
-            if not (column := self.find(name)):
+            if not (column := self.columns[name] if isinstance(name, int) else self.find(name)):
                 return pl.repeat(float("nan"), len(self._frame), eager=True)
             cells = self._frame[column]
             values = cells.cast(pl.Float64, strict=False)

@@ -24,7 +24,7 @@ _MIN_PROTEINS = 30
 _MEDIAN_OF_CHI2 = 0.455
 _MOSTLY = 0.5
 _SMALL_AMOUNT = 0.1  # of the mean channel
-_MAX_LEAK = 0.2  # of the spread of all changes: what co-isolating other proteins can add to one
+_MAX_LEAK = 0.35  # of the spread of all changes: what co-isolating other proteins can add to one scan
 _LEAST_SAMPLE_VARIANCE = 0.02**2
 _PURITY_CV = 0.3
 
@@ -202,11 +202,18 @@ def _errors(
     errors = [_Error(technical * scatter.variance + loading, scatter.df)]
     if is_replicated.any():
         errors.append(_Error(fit.variance() * factor, np.broadcast_to(replicate_df, technical.shape)))
+        if is_replicated.all() and (scatter.df == _PEPTIDE_PRIOR_DF).all():  # no protein has two peptides
+            del errors[0]
     if most_are_unchanged:
         measured = np.where(np.isnan(technical), 0, fit.changes(samples.log2))
-        extra = _unexplained_variance(measured, np.max([error.variance for error in errors], axis=0))
+        variance = np.max([error.variance for error in errors], axis=0)
         if is_replicated.any():
-            extra = np.minimum(extra, _MAX_LEAK**2 * (measured**2).mean(axis=0))
+            # Replicates cannot show what leaks in from changed proteins. More scans average some of it out.
+            shape = (samples.n_psms.max(axis=1, keepdims=True)) ** -0.25
+            leak = _unexplained_variance(measured / np.sqrt(shape), variance / shape)
+            extra = shape * np.minimum(leak, _MAX_LEAK**2 * (measured**2).mean(axis=0))
+        else:
+            extra = _unexplained_variance(measured, variance)
         errors = [_Error(error.variance + extra, error.df) for error in errors]
     return fit, errors, is_replicated
 

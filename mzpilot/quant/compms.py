@@ -106,8 +106,11 @@ def shared_parameters(cells: Cells) -> tuple[float, float, float]:
         for axis in range(2 if cells.x.any() else 1):
             below, here, above = (height(point + nudge * side * np.eye(2)[axis]) for side in (-1, 0, 1))
             curvature[axis] = max((2 * here - below - above) / nudge**2, 1.0)
-            point[axis] += np.clip((above - below) / (2 * nudge) / curvature[axis], -0.7, 0.7)
-            point = point.clip((np.log(1e-3), 0), (np.inf, np.log1p(_MAX_DELTA)))
+            step = np.clip((above - below) / (2 * nudge) / curvature[axis], -0.7, 0.7) * np.eye(2)[axis]
+            step = (point + step).clip((np.log(1e-3), 0), (np.inf, np.log1p(_MAX_DELTA))) - point
+            while np.abs(step).max() > 10 * nudge and height(point + step) < here:
+                step /= 2
+            point += step
         if np.abs(point - before).max() < 1e-3:
             break
     return float(np.exp(point[0])), float(np.expm1(point[1])), float(np.exp(point[1]) / np.sqrt(curvature[1]))

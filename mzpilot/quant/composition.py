@@ -3,8 +3,12 @@
 Arrays have a row a scan and a column a channel. NaN is a channel without a peak.
 """
 
+import itertools
+
 import numpy as np
 from numpy.typing import NDArray
+
+from mzpilot.chemistry.kits import CHANNELS
 
 Floats = NDArray[np.float64]
 
@@ -12,6 +16,7 @@ Floats = NDArray[np.float64]
 # published values differ by a factor of two.
 _IONS_PER_SN, _AT_RESOLUTION = 3.5, 30_000.0
 _MAX_CORRECTION_STEPS = 500
+_LEAK_BY_GAIN = {(1, 0): 1.0, (-1, 0): 0.5, (0, 1): 0.3}  # of 13C and 2H
 
 
 def correct_impurities(heights: Floats, mixing: Floats) -> Floats:
@@ -53,3 +58,13 @@ def log2_ratios(amounts: Floats, ions: Floats, reference: int) -> tuple[Floats, 
     ratios = logs - logs[:, [reference]]
     sd = np.sqrt(1 / ions + 1 / ions[:, [reference]]) / np.log(2)
     return ratios, np.where(np.isnan(ratios), np.nan, sd)
+
+
+def leaked_shares(typical: dict[str, float]) -> dict[str, float]:
+    """For each channel, the signal of the neighbours whose impurities land in it, weighted by how much do."""
+    leaked = dict.fromkeys(typical, 0.0)
+    for source, target in itertools.permutations([CHANNELS[name] for name in typical], 2):
+        if (source.family, source.nitrogen_15) == (target.family, target.nitrogen_15):
+            gained = target.carbon_13 - source.carbon_13, target.deuterium - source.deuterium
+            leaked[target.name] += _LEAK_BY_GAIN.get(gained, 0.0) * typical[source.name]
+    return leaked

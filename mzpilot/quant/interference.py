@@ -18,7 +18,7 @@ from mzpilot.quant.composition import Floats
 from mzpilot.quant.plex import Groups, spread_evenly
 
 QUANTILES = np.array([0.025, 0.5, 0.975])
-_GRID = 24
+_GRID, _SCANS_AT_ONCE = 24, 4000
 _LEAST_SHARE, _BLUR = 0.3, 0.6  # the least f as a share of the usual, and its own spread
 _MODEL_ERROR = (0.3, 0.6)  # by what share of itself the background may be less, or more, than the model says
 _MAX_BACKGROUND = 0.8
@@ -59,49 +59,32 @@ def _least_background(rate: Floats) -> Floats:
     return _LEAST_SHARE / (rate + 2)
 
 
-class _Posterior:
-    """Each protein's pooled background, on a grid from none to as much as its lowest condition allows."""
+class _Grid:
+    """For each protein with scans, its pooled background from none to as much as its lowest condition allows."""
 
     def __init__(self, strays: Strays) -> None:
-        self.groups = Groups.of(strays.protein)
-        self.protein = strays.protein[self.groups.starts]
-        lowest, limit = strays.lowest[self.protein, None], strays.limit[self.protein, None]
+        protein = np.unique(strays.protein)
+        lowest, limit = strays.lowest[protein, None], strays.limit[protein, None]
         most = ((lowest - limit) / (1 - limit)).clip(1e-4, _MAX_BACKGROUND)
         self.edges = most * np.linspace(0, 1, _GRID + 1)
-        purity = 1 - (self.edges[:, 1:] + self.edges[:, :-1]) / 2
+        self.purity = 1 - (self.edges[:, 1:] + self.edges[:, :-1]) / 2
         depth = -np.log2(((lowest - self.edges) / (1 - self.edges)).clip(1e-9, 1 - 1e-9))
         self._log_depth = np.log((depth[:, 1:] + depth[:, :-1]) / 2)
         self._log_width = np.log(np.diff(np.log(depth)).clip(1e-12))
-        self._purity = purity[self.groups.of_row]
-        self._background = 1 - strays.length[:, None] * self._purity
-        self._sd = np.hypot(strays.length_sd[:, None] * self._purity, _PEPTIDE_SPREAD)
-        uniform = ndtr(self._background / self._sd) - ndtr((self._background - 1) / self._sd)
-        self._otherwise = _ANY_PURITY * uniform + _STRAY
-        self._independence = strays.independence[:, None]
 
-    def scan_terms(self, log_rate: Floats) -> Floats:
-        """The log likelihood of each scan at each grid point: the exponential, blurred by the scan's noise."""
-        rate = np.exp(log_rate.clip(*_LOG_RATE_RANGE))[:, None]
-        least = _least_background(rate)
-        background, sd = (self._background - least) / (1 - least), np.hypot(self._sd, _BLUR * least)
-        centre = background - rate * sd**2
-        log_density = log_ndtr(centre / sd) - rate * (background + centre) / 2
-        density = np.exp(log_density) * ndtr((1 - centre) / sd) * (rate / -np.expm1(-rate) / (1 - least))
-        return self._independence * np.log(((1 - _ANY_PURITY) * density + self._otherwise) * self._purity)
-
-    def mass(self, scan_terms: Floats, depths: Floats) -> Floats:
+    def mass(self, log_likelihood: Floats, depths: Floats) -> Floats:
         log_mass = self._log_width + np.interp(self._log_depth, _LOG_DEPTHS, np.log(depths))
-        log_mass += self.groups.sum(scan_terms)
+        log_mass += log_likelihood
         mass = np.exp(log_mass - log_mass.max(axis=1, keepdims=True))
         return mass / mass.sum(axis=1, keepdims=True)
 
-    def learn_depths(self, scan_terms: Floats, depths: Floats) -> Floats:
+    def learn_depths(self, log_likelihood: Floats, depths: Floats) -> Floats:
         """Steps of smoothed EM. The default keeps a share, so that a protein unlike the rest stays possible."""
         nearest = np.interp(self._log_depth, _LOG_DEPTHS, np.arange(len(_LOG_DEPTHS))).round().astype(np.intp)
         kernel = np.exp(-0.5 * ((_LOG_DEPTHS[:, None] - _LOG_DEPTHS) / _DEPTH_SMOOTHING) ** 2)
         default = _default_depths()
         for _ in range(_DEPTH_STEPS):
-            counts = np.bincount(nearest.ravel(), self.mass(scan_terms, depths).ravel(), len(_LOG_DEPTHS))
+            counts = np.bincount(nearest.ravel(), self.mass(log_likelihood, depths).ravel(), len(_LOG_DEPTHS))
             depths = (
                 kernel / kernel.sum(axis=0) @ counts
                 + (_DEFAULT_PROTEINS + _DEFAULT_SHARE * counts.sum()) * default
@@ -112,6 +95,33 @@ class _Posterior:
         below = mass.cumsum(axis=1) - mass
         cells = [((level - below) / mass.clip(1e-300)).clip(0, 1).sum(axis=1) for level in QUANTILES]
         return np.stack(cells) * self.edges[:, 1]
+
+
+class _Likelihood:
+    """Each scan's own background at each point of its protein's grid."""
+
+    def __init__(self, strays: Strays) -> None:
+        self.groups = Groups.of(strays.protein)
+        self._purity = _Grid(strays).purity[self.groups.of_row]
+        self._background = 1 - strays.length[:, None] * self._purity
+        self._variance = (strays.length_sd[:, None] * self._purity) ** 2 + _PEPTIDE_SPREAD**2
+        sd = np.sqrt(self._variance)
+        uniform = ndtr(self._background / sd) - ndtr((self._background - 1) / sd)
+        self._otherwise = _ANY_PURITY * uniform + _STRAY
+        self._independence = strays.independence[:, None]
+
+    def scan_terms(self, log_rate: Floats) -> Floats:
+        """The log likelihood of each scan at each grid point: the exponential, blurred by the scan's noise."""
+        rate = np.exp(log_rate.clip(*_LOG_RATE_RANGE))[:, None]
+        least = _least_background(rate)
+        background, sd = (
+            (self._background - least) / (1 - least),
+            np.sqrt(self._variance + (_BLUR * least) ** 2),
+        )
+        centre = background - rate * sd**2
+        log_density = log_ndtr(centre / sd) - rate * (background + centre) / 2
+        density = np.exp(log_density) * ndtr((1 - centre) / sd) * (rate / -np.expm1(-rate) / (1 - least))
+        return self._independence * np.log(((1 - _ANY_PURITY) * density + self._otherwise) * self._purity)
 
 
 def _default_depths() -> Floats:
@@ -140,14 +150,13 @@ def learn_rates(strays: Strays) -> Floats:
     sample, coefficients = _telling(strays), default.copy()
     if not len(sample.protein):
         return coefficients
-    posterior, nudge, depths = _Posterior(sample), 1e-3, _default_depths()
+    grid, likelihood, nudge = _Grid(sample), _Likelihood(sample), 1e-3
     for _ in range(_LEARNING_STEPS):
         log_rate = sample.covariates @ coefficients
-        terms = posterior.scan_terms(log_rate)
-        slope = (posterior.scan_terms(log_rate + nudge) - terms) / nudge
-        scores = (posterior.mass(terms, depths)[posterior.groups.of_row] * slope).sum(axis=1)[
-            :, None
-        ] * sample.covariates
+        terms = likelihood.scan_terms(log_rate)
+        slope = (likelihood.scan_terms(log_rate + nudge) - terms) / nudge
+        mass = grid.mass(likelihood.groups.sum(terms), _default_depths())[likelihood.groups.of_row]
+        scores = (mass * slope).sum(axis=1)[:, None] * sample.covariates
         gradient = scores.sum(axis=0) - precision * (coefficients - default)
         coefficients += np.linalg.solve(scores.T @ scores + np.diag(precision), gradient).clip(-0.7, 0.7)
     return coefficients
@@ -174,6 +183,10 @@ def widened(background: Floats, most: Floats) -> Floats:
 
 def measured_background(strays: Strays, log_rate: Floats) -> Floats:
     """`QUANTILES` of the pooled f of each protein that has scans in `strays`."""
-    posterior = _Posterior(strays)
-    terms = posterior.scan_terms(log_rate)
-    return posterior.quantiles(posterior.mass(terms, posterior.learn_depths(terms, _default_depths())))
+    grid, groups, parts = _Grid(strays), Groups.of(strays.protein), []
+    cuts = np.unique(groups.starts[groups.of_row[::_SCANS_AT_ONCE]])[1:]
+    for rows in np.split(np.arange(len(log_rate)), cuts):
+        likelihood = _Likelihood(strays.of_scans(rows))
+        parts.append(likelihood.groups.sum(likelihood.scan_terms(log_rate[rows])))
+    log_likelihood = np.concatenate(parts)
+    return grid.quantiles(grid.mass(log_likelihood, grid.learn_depths(log_likelihood, _default_depths())))

@@ -6,8 +6,7 @@ import numpy as np
 
 from mzpilot.chemistry.kits import Kit
 from mzpilot.errors import UserError
-from mzpilot.quant.composition import Floats, shares
-from mzpilot.quant.recognition import leaked_shares
+from mzpilot.quant.composition import Floats, leaked_shares, shares
 from mzpilot.workflows.inputs import Inputs
 
 _EMPTY_SHARE = 0.1  # of the typical filled channel

@@ -2,47 +2,62 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from mzpilot.domain.samples import ChannelSample
 from mzpilot.workflows.plexes import Mix
 
-_TEXT = ("ProteinName", "PeptideSequence", "Charge", "PSM", "Mixture", "TechRepMixture", "Run", "Channel", "Condition", "BioReplicate")  # fmt: skip
-_SCHEMA = pl.Schema({**dict.fromkeys(_TEXT, pl.String), "Intensity": pl.Float64})
+_TEXT = ("ProteinName", "PeptideSequence", "Charge", "PSM", "Mixture", "TechRepMixture", "Run")
+_DESIGN = ("Channel", "Condition", "BioReplicate")
+_PLAIN_TEXT = r"^[\w\[(][^\x00-\x1f\x7f]*$"
 
 
-def _labels(sample: ChannelSample) -> dict[str, pl.Expr]:
-    """MSstatsTMT takes one replicate's name under two conditions as a repeated measure, so names are made unique."""
-    names = (
+def _labels(sample: ChannelSample) -> tuple[str, str]:
+    """MSstatsTMT takes one replicate's name under two conditions as a repeated measure, so names are unique."""
+    return (
         ("Norm", "Norm") if sample.is_bridge else (sample.condition, f"{sample.condition}_{sample.replicate}")
     )
-    return {"Condition": pl.lit(names[0]), "BioReplicate": pl.lit(names[1])}
 
 
-def msstats_table(mixes: Sequence[Mix]) -> pl.DataFrame:
+def _ions(mix: Mix) -> pl.DataFrame:
+    ion, channels, name = ["protein", "peptide", "charge", "repeat"], list(mix.samples), mix.name or "1"
+    best = mix.psms.sort(*ion, pl.sum_horizontal(channels)).unique(ion, keep="last", maintain_order=True)
+    peptide = pl.when(pl.col("peptide") != "").then("peptide").otherwise("protein")
+    charge = pl.col("charge").fill_null(0).cast(pl.String)
+    return best.select(
+        pl.col(channels).round_sig_figs(7).replace(0, None),
+        ProteinName="protein",
+        PeptideSequence=peptide,
+        Charge=charge,
+        PSM=peptide + "_" + charge,
+        Mixture=pl.lit(name),
+        TechRepMixture="repeat",
+        Run=pl.lit(f"{name}_") + pl.col("repeat"),
+    )
+
+
+def _repeated(table: pl.DataFrame, rows: list[np.ndarray]) -> pl.DataFrame:
+    """Plain text is repeated as categories, which spares `write_table` from checking millions of copies."""
+    plain = [column.name for column in table if column.str.contains(_PLAIN_TEXT).all()]
+    return table.cast(dict.fromkeys(plain, pl.Categorical))[np.concatenate(rows)]
+
+
+def msstats_table(mixes: Sequence[Mix]) -> pl.DataFrame | None:
     """It allows one scan for each peptide ion in a plex's joined fractions, which here is the strongest.
 
     Heights are corrected for impurities, but neither normalised nor corrected for background.
     """
-    parts = [_SCHEMA.to_frame()]
-    for mix in mixes:
-        if mix.is_enriched:
-            continue
-        ion, channels, name = ["protein", "peptide", "charge", "repeat"], list(mix.samples), mix.name or "1"
-        best = mix.psms.sort(*ion, pl.sum_horizontal(channels)).unique(ion, keep="last", maintain_order=True)
-        peptide = pl.when(pl.col("peptide") != "").then("peptide").otherwise("protein")
-        charge = pl.col("charge").fill_null(0).cast(pl.String)
-        best = best.with_columns(
-            ProteinName="protein",
-            PeptideSequence=peptide,
-            Charge=charge,
-            PSM=peptide + "_" + charge,
-            Mixture=pl.lit(name),
-            TechRepMixture="repeat",
-            Run=pl.lit(f"{name}_") + pl.col("repeat"),
-        )
+    ions, channels, heights, ion_rows, channel_rows = [], [], [], [], []
+    for mix in (mix for mix in mixes if not mix.is_enriched):
+        best, first = _ions(mix), sum(map(len, ions))
+        ions.append(best.select(_TEXT))
         for channel, sample in mix.samples.items():
-            height = pl.when(pl.col(channel) > 0).then(pl.col(channel).round_sig_figs(7))
-            labelled = best.with_columns(Channel=pl.lit(channel), Intensity=height, **_labels(sample))
-            parts.append(labelled.select(_SCHEMA.names()))
-    return pl.concat(parts)
+            ion_rows.append(first + np.arange(len(best)))
+            channel_rows.append(np.full(len(best), len(channels)))
+            channels.append((channel, *_labels(sample)))
+            heights.append(best[channel])
+    if not ions:
+        return None
+    design = _repeated(pl.DataFrame(channels, _DESIGN, orient="row"), channel_rows)
+    return _repeated(pl.concat(ions), ion_rows).hstack(design).with_columns(Intensity=pl.concat(heights))

@@ -196,7 +196,7 @@ def _fit(
 
 
 def _tidy(changes: pl.DataFrame) -> pl.DataFrame:
-    tiny = cs.by_name("p_value", "q_value")
+    tiny = cs.ends_with("p_value", "q_value")
     return changes.with_columns(
         (cs.float() - tiny).round(5).fill_nan(None), tiny.clip(1e-300).round_sig_figs(6)
     )

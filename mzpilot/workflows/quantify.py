@@ -89,7 +89,7 @@ def quantify(evidence: Sequence[Evidence], inputs: Inputs) -> Quantities:
 
 def write_further_tables(quantities: Quantities, folder: Path) -> None:
     """What goes beside `proteins.tsv`. The MSstatsTMT table is large, so this is for final results only."""
-    if quantities.mixes:
-        write_table(msstats_table(quantities.mixes), folder / "msstats_tmt.tsv")
-    if quantities.modified is not None:
-        write_table(quantities.modified, folder / "modified_peptides.tsv")
+    tables = {"msstats_tmt": msstats_table(quantities.mixes), "modified": quantities.modified}
+    for name, table in tables.items():
+        if table is not None:
+            write_table(table, folder / f"proteins.{name}.tsv")
