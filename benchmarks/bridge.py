@@ -1,6 +1,6 @@
 """The bridge against the C# stand-in and a real daemon that is killed and stays down for a minute.
 
-Needs Mono and pythonnet, about 90 s, and 4 GB of scratch disk beside the 2 GB that the spool keeps free.
+Needs Mono and pythonnet, about two minutes, and 4 GB of scratch disk beside the 2 GB that the spool keeps free.
 """
 
 import sys
@@ -45,13 +45,17 @@ def cpu_s(process):
     return sum(process.cpu_times()[:2])
 
 
-def wait_for_scans(daemon, name, count):
-    daemon.wait_for(lambda status: any(run.name == name and run.scans >= count for run in status.runs))
+def wait_until_stored(folder, count):
+    def is_stored():
+        time.sleep(0.1)
+        with RunStore(folder) as store:
+            return store.format and store.progress().seq >= count
+
+    stand_in.wait_for(is_stored)
 
 
-def intact_scans(folder, count):
+def intact_scans(folder):
     with RunStore(folder) as store:
-        stand_in.wait_for(lambda: store.progress().seq >= count)
         checks = (stand_in.is_intact(scan, n, PEAKS, "tribrid") for n, scan in enumerate(store.scans(), 1))
         return sum(checks), store.progress().info.lost
 
@@ -74,9 +78,9 @@ def outage(folder, assemblies):
             memory_mb, restarted_s = process.memory_info().rss / 1e6, time.perf_counter()
             daemon.start()
             report = bridge.report("played")
-            wait_for_scans(daemon, "outage", SCANS)
+            wait_until_stored(daemon.out / "outage", SCANS)
             caught_up_s, used_s = time.perf_counter() - restarted_s, cpu_s(process) - before_s
-            intact, lost = intact_scans(daemon.out / "outage", SCANS)
+            intact, lost = intact_scans(daemon.out / "outage")
     rate, disposed = SCANS / report["seconds"], int(report["disposed"])
     figure("Rate of 2,000-peak scans", "1,000/s", f"{rate:,.0f}/s", is_met=round(rate) >= PER_S)
     figure(
@@ -112,7 +116,7 @@ def burst_and_rest(folder, assemblies):
         figure("Idle, share of a core", "", f"{(cpu_s(process) - before_s) / IDLE_S:.1%}")
         started_s = time.perf_counter()
         bridge.go_on()
-        wait_for_scans(daemon, "burst", BURST_SCANS)
+        daemon.wait_for(lambda status: status.scans >= BURST_SCANS)
         rate = BURST_SCANS / (time.perf_counter() - started_s)
     assembly, script = assemblies / "Thermo.TNG.Factory.dll", f"scans 1 60 {PEAKS} 1000000; report"
     with stand_in.Program("-c", PYTHON_LOOP, assembly, STAND_IN_SCRIPT=script) as loop:

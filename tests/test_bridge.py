@@ -179,16 +179,18 @@ def test_damage_in_the_spool_costs_a_counted_stretch_and_no_more(daemon, nowhere
     assert (info.lost, numbers) == (64, [*range(64), *range(128, 200)])
 
 
-def test_with_the_wrong_key_scans_wait_and_the_cause_is_told(daemon, tmp_path, monkeypatch):
-    monkeypatch.setattr(sender, "_SILENCE_WORTH_SAYING_S", 0.1)
-    (key,) = create_keys(tmp_path / "keys", {"lab": "sender"})
-    with opened(tmp_path, daemon.address, key=key) as bridge:
-        add(bridge.outbox, bridge.outbox.begin("locked out"), range(3))
-        pump_until(bridge.outbox, lambda: bridge.said)
-        assert re.search(
-            "does not take the key|No daemon answers", bridge.said[0]
-        )  # the second if it is slow
-        assert len(bridge.spool.read(bridge.outbox.runs[0], 0)) == 3
+def test_a_refused_run_waits_for_a_key_that_may_send(tmp_path):
+    create_keys(tmp_path)
+    with Daemon(tmp_path / "out", "--keys", tmp_path, key=tmp_path / "watcher.key") as keyed:
+        keyed.wait_for()
+        with opened(tmp_path, keyed.address, key=tmp_path / "watcher.key") as bridge:
+            run = bridge.outbox.begin("keyed")
+            add(bridge.outbox, run, range(20))
+            bridge.outbox.end(run)
+            pump_until(bridge.outbox, lambda: any("key does not allow" in line for line in bridge.said))
+        with opened(tmp_path, keyed.address, key=tmp_path / "sender.key") as bridge:
+            pump_until(bridge.outbox, lambda: not bridge.outbox.runs)
+        assert progress(keyed, "keyed").scans == 20
 
 
 def test_a_spool_is_for_one_bridge_and_a_foreign_file_is_left_alone(tmp_path):

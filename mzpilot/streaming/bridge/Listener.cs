@@ -181,11 +181,13 @@ namespace Mzpilot
     public sealed class Listener
     {
         const string Disconnected = "Disconnected";
-        readonly List<Packet> queue = new List<Packet>();
+        const int MaxTaken = 128;  // so that a backlog is never copied whole
+        readonly Queue<Packet> queue = new Queue<Packet>();
         readonly List<Subscription> subscriptions = new List<Subscription>();
         readonly object container;
         readonly long maxQueuedBytes;
         long queuedBytes;
+        Packet newest;
         object instrument, acquisition;
         string state;
 
@@ -227,15 +229,18 @@ namespace Mzpilot
             }
         }
 
-        // What has been queued, after waiting up to this long for anything.
+        // The oldest packets, after waiting up to this long for anything.
         public Packet[] Take(int timeoutMs)
         {
             lock (queue)
             {
                 if (queue.Count == 0) Monitor.Wait(queue, timeoutMs);
-                Packet[] taken = queue.ToArray();
-                queue.Clear();
-                queuedBytes = 0;
+                var taken = new Packet[Math.Min(queue.Count, MaxTaken)];
+                for (int place = 0; place < taken.Length; place++)
+                {
+                    taken[place] = queue.Dequeue();
+                    queuedBytes -= taken[place].Bytes;
+                }
                 return taken;
             }
         }
@@ -319,9 +324,8 @@ namespace Mzpilot
             lock (queue)
             {
                 if (packet.Kind == "scan" && queuedBytes > maxQueuedBytes) packet = Lost("the bridge fell behind");
-                Packet last = queue.LastOrDefault();
-                if (packet.Kind == "lost" && last != null && last.Kind == "lost") last.Count++;
-                else queue.Add(packet);
+                if (packet.Kind == "lost" && queue.Count > 0 && newest.Kind == "lost") newest.Count++;
+                else queue.Enqueue(newest = packet);
                 queuedBytes += packet.Bytes;
                 Monitor.Pulse(queue);
             }

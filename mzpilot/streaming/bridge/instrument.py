@@ -14,7 +14,7 @@ from mzpilot.errors import UserError
 from mzpilot.streaming.bridge.events import Closing, Event, Lost, Opening, RawScan, State
 from mzpilot.streaming.bridge.installation import find_installation, parse_family
 
-MAX_QUEUED_BYTES = 128 * 1024**2  # a few copies of this must fit in a 32-bit process
+MAX_QUEUED_BYTES = 400 * 10**6  # rides out a stalled disk, and still fits in a 32-bit process
 _LOOK_EVERY_S = 0.5
 
 
@@ -110,7 +110,7 @@ class Instrument:
             return self._listener.InstrumentName
 
     def take(self, timeout_s: float) -> list[Event]:
-        """What has happened since the last call, after waiting up to this long for anything."""
+        """The next events, after waiting up to this long for anything."""
         if time.monotonic() >= self._next_look_s:
             self._next_look_s = time.monotonic() + _LOOK_EVERY_S
             self._try(self._listener.Look, "reach the instrument")
@@ -119,7 +119,7 @@ class Instrument:
     def close(self) -> list[Event]:
         """Stop listening. Returns what was still queued."""
         self._try(self._listener.Close, "leave the instrument cleanly")
-        return self._queued(0)
+        return [event for events in iter(lambda: self._queued(0), []) for event in events]
 
     def _queued(self, timeout_s: float) -> list[Event]:
         return [_event(packet) for packet in self._listener.Take(round(timeout_s * 1000))]

@@ -78,14 +78,14 @@ def _relay(
     cutter, can_send_more = RunCutter(outbox, instrument.installation.family, note), False
     try:
         while not stop.is_set():
-            asked_s = time.time()
-            for event in instrument.take(
-                0 if can_send_more else _BUSY_WAIT_S if outbox.runs else _IDLE_WAIT_S
-            ):
+            asked_s, patience_s = time.time(), _BUSY_WAIT_S if outbox.runs else _IDLE_WAIT_S
+            events = instrument.take(0 if can_send_more else patience_s)
+            for event in events:
                 cutter.follow(event)
                 if isinstance(event, State) and event.name == DISCONNECTED:
                     note("Waiting for the instrument. Is Tune running?")
-            cutter.end_if_closed(asked_s)
+            if not events:
+                cutter.end_if_closed(asked_s)
             can_send_more = outbox.pump()
     finally:
         for event in instrument.close():
