@@ -240,11 +240,10 @@ def colorectal(folder):
             print(
                 f"{tried.panel.file.card.method}: {tried.panel.proteins}, normalisers {tried.panel.normalisers}"
             )
+            print(f"  {tried.scoring.calibration} Cut at {tried.panel.definition.reference_value:.3f}.")
             print(
-                f"  {tried.scoring.calibration} Reference value {tried.panel.definition.reference_value:.3f}."
-            )
-            print(
-                f"  No calls: {(~tried.is_called).sum()} of {len(tried.calls)}. AUC of all {tried.auc_with_no_calls()}"
+                f"  No calls: {(~tried.is_called).sum()} of {len(tried.calls)}. "
+                f"AUC of all {tried.auc_with_no_calls()}"
             )
             print("  " + "; ".join(f"{name} {each}" for name, each in tried.performance.figures().items()))
             print(f"  {tried.warnings}")

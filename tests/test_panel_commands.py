@@ -20,7 +20,7 @@ from mzpilot.models.panel.options import Choices, Options
 from mzpilot.models.panel.study import study_of
 
 QUICK = Options(panels=300, panel_size=4, splits=10, stability_splits=40, shortlist=8, repeats=1, folds=3)
-FLAGS = "--panels 300 --panel-size 4 --splits 10 --stability-splits 40 --repeats 1 --folds 3 --jobs 1"
+FLAGS = "--panels 300 --panel-size 4 --splits 10 --stability-splits 40 --shortlist 8 --repeats 1 --folds 3"
 ILL = Choices(case="ill")
 PLANTED, STEADY = {"P0", "P1", "P2"}, {"P20", "P21", "P22", "P23"}
 

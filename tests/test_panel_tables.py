@@ -49,7 +49,8 @@ def test_our_table_reads_back_as_it_was(tmp_path):
 
 
 def test_a_protein_table_keeps_covariates_apart_however_it_is_saved(read):
-    text = "My study\n\nSample;Group;Age;crp;note;ALB;TF\na;Cancer;61;4;x;1,5;\nb;cancer;70;5;y;-2;3\nq;QC;;;;1;2\n"
+    text = "My study\n\nSample;Group;Age;crp;note;ALB;TF\n"
+    text += "a;Cancer;61;4;x;1,5;\nb;cancer;70;5;y;-2;3\nq;QC;;;;1;2\n"
     cohort = read(text, covariates=["crp"])
     assert cohort.proteins == ("ALB", "TF")
     assert [(each.label, each.type) for each in cohort.samples[1:]] == [("Cancer", "sample"), ("QC", "pool")]
@@ -77,7 +78,8 @@ def test_msstats_rows_pair_light_with_heavy(read):
 
 def test_a_sheet_gives_classes_to_a_skyline_report_or_a_table_of_protein_rows(read):
     sheet = "file,sample,class,batch,age\nD:\\runs\\R1.raw,first,ill,1,60\nr2.mzML,second,pool,1,\n"
-    skyline = "Peptide Sequence,Protein Name,Replicate Name,Fragment Ion,Area\nPEPK,A,r1,y3,800\nPEPK,A,r2,y3,#N/A\n"
+    skyline = "Peptide Sequence,Protein Name,Replicate Name,Fragment Ion,Area\n"
+    skyline += "PEPK,A,r1,y3,800\nPEPK,A,r2,y3,#N/A\n"
     for text in (skyline, "Protein,Description,r1.raw,second\nA,albumin,800,\n"):
         cohort = read(text, sheet)
         assert [(each.label, each.type, each.batch) for each in cohort.samples] == [

@@ -77,7 +77,7 @@ class Cohort:
             [columns.setdefault(each.analyte, len(columns)) for each in found] for _, found in injections
         ]
         light, heavy = np.full((2, len(injections), len(columns)), np.nan)
-        flags = {}
+        flags: dict[tuple[int, int], tuple[str, ...]] = {}
         for row, ((_, found), at) in enumerate(zip(injections, places, strict=True)):
             light[row, at], heavy[row, at] = [each.light for each in found], [each.heavy for each in found]
             flags |= {(row, column): each.flags for column, each in zip(at, found, strict=True) if each.flags}

@@ -9,7 +9,7 @@ import polars as pl
 
 from mzpilot.models.panel.locked import NO_CALL, Call, LockedPanel
 from mzpilot.models.panel.metrics import Performance, auc
-from mzpilot.models.panel.options import METHOD_NAMES
+from mzpilot.models.panel.options import METHOD_NAMES, Method
 from mzpilot.models.panel.study import listed
 from mzpilot.models.panel.validation import Validation
 
@@ -26,7 +26,7 @@ def _rates(result: Performance, prevalence: float) -> list[str]:
 
 def _comparison(found: "Discovery") -> list[str]:
     lead = found.nested["cooperative"].auc(less=found.nested["l1"])
-    better = "cooperative" if lead.value >= 0 else "l1"
+    better: Method = "cooperative" if lead.value >= 0 else "l1"
     lines = [f"Nested AUC, {METHOD_NAMES[method]}: {each.auc()}" for method, each in found.nested.items()]
     verdict = "is within the noise" if lead.low <= 0 <= lead.high else f"favours {METHOD_NAMES[better]}"
     other = f" `--lock {better}` locks the one that is ahead." if better != found.method else ""
@@ -123,7 +123,7 @@ def candidate_table(found: "Discovery") -> pl.DataFrame:
         "cooperative_score": selection.search.cooperative_scores,
         "top_panels": selection.search.frequencies,
         "cooperative_p": selection.search.p_values(),
-        "removed_at_size": [last_sizes.get(at) for at in places],
+        "removed_at_size": [last_sizes.get(at) for at in places.tolist()],
         "auc_alone": [float(auc(column, study.outcomes.is_case)) for column in standardised.T],
         "detected_share": np.isfinite(study.levels[:, preparation.candidates]).mean(axis=0),
         **{f"in_{method}": np.isin(places, each.columns) for method, each in found.selections.items()},

@@ -12,7 +12,7 @@ import polars as pl
 from mzpilot.domain.cohort import Cohort
 from mzpilot.errors import UserError
 from mzpilot.formats.cohort import read_cohort
-from mzpilot.formats.files import open_binary, write_bytes
+from mzpilot.formats.files import write_bytes
 from mzpilot.formats.output import write_table
 from mzpilot.formats.overwriting import protect_inputs
 from mzpilot.models.card import Source
@@ -106,8 +106,7 @@ def discover_panel(
     if jobs is not None and not 1 <= jobs <= 1024:
         raise UserError(f"--jobs is {jobs}. It must be from 1 to 1,024.")
     cohort = files.read(on_note)
-    with open_binary(files.table) as stream:
-        source = Source(files.table.name, sha256=hashlib.file_digest(stream, "sha256").hexdigest())  # type: ignore[arg-type]
+    source = Source(files.table.name, sha256=hashlib.sha256(files.table.read_bytes()).hexdigest())
 
     from mzpilot.models.panel.discovery import discover
     from mzpilot.models.panel.search import Runner

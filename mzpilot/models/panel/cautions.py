@@ -58,7 +58,7 @@ def cautions(
     if not reaches_npv:
         found.append(
             f"No reference value gives an NPV of {options.npv:g} at a prevalence of {options.prevalence:g}. "
-            f"It is set for 90% sensitivity instead, and a call of {study.control} is less sure than you asked."
+            f"It is set for 90% sensitivity instead, and a call of {study.control} is less sure."
         )
     if auc(logits, study.outcomes.is_case) > _TOO_GOOD_AUC:
         remedy = f"A ridge penalty of {options.ridge:g} (--ridge)" if selection.steps else "The L1 penalty"

@@ -136,7 +136,7 @@ def _reference(
     cut, is_reached = metrics.reference_value(quantiles, held.is_case, *wanted)
     expected = metrics.performance(quantiles, quantiles > cut, held, options.prevalence)
     expected = replace(expected, auc=nested.auc())
-    return float(metrics.probability(np.quantile(logits, cut))), is_reached, expected
+    return float(metrics.probability(np.quantile(logits, [cut]))[0]), is_reached, expected
 
 
 def _counting(runner: Runner, total: int, on_progress: Progress) -> Runner:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 from numpy.typing import NDArray
 
 from mzpilot.kernels import kernel
@@ -22,6 +22,8 @@ _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 _MANTISSA_BITS = 23
 Lanes = Any
+# Callers leave out an intrinsic's first argument, which Numba's own annotations do not say.
+intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 
 
 class _LanesType(types.Type):

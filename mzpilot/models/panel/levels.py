@@ -113,7 +113,8 @@ class _Matcher:
         )
         if not recipe.analytes[0].is_transition or (named and not self._analytes[named[0]].is_transition):
             return dict.fromkeys(named, 0.0)
-        found, siblings = {}, {}
+        found: dict[int, float] = {}
+        siblings: dict[int, float] = {}
         for analyte, offset in zip(recipe.analytes, recipe.offsets, strict=True):
             if analyte in self._exact:
                 found[self._exact[analyte]] = offset
@@ -129,7 +130,7 @@ class _Matcher:
 
 def measure(cohort: Cohort, recipes: Sequence[Recipe]) -> Levels:
     """The levels of these proteins in every injection."""
-    matcher, has_heavy = _Matcher(cohort), np.isfinite(cohort.heavy).any(axis=0)
+    matcher, has_heavy = _Matcher(cohort), np.isfinite(cohort.heavy)
     values = np.full((len(cohort.samples), len(recipes)), np.nan)
     is_measured, lost = np.zeros(len(recipes), bool), np.zeros(values.shape, bool)
     for at, recipe in enumerate(recipes):
@@ -140,7 +141,7 @@ def measure(cohort: Cohort, recipes: Sequence[Recipe]) -> Levels:
         if recipe.analytes[0].is_transition:
             is_ratio = recipe.is_ratio and cohort.analytes[columns[0]].is_transition
         else:
-            is_ratio = bool(has_heavy[columns].any())
+            is_ratio = bool(has_heavy[:, columns].any())
         values[:, at] = median(_log2(cohort, columns, is_ratio) - list(offsets.values()), axis=1)
         lost[:, at] = np.isnan(values[:, at]) & np.isfinite(cohort.light[:, columns]).any(axis=1)
         is_measured[at] = True

@@ -172,7 +172,7 @@ class LockedPanel:
             return ()
         return (
             f"The medians of {len(shifted)} of the panel's {count} proteins lie over one SD from discovery's "
-            f"({', '.join(shifted)}). Unless the subjects differ that much, the scale has changed: scores may "
-            "still rank the samples, but the reference value does not carry over. Inject discovery's pooled "
-            "standard too, or see --calibrate medians.",
+            f"({', '.join(shifted)}). Unless the subjects differ that much, the scale has changed: scores "
+            "may still rank the samples, but the reference value does not carry over. Inject discovery's "
+            "pooled standard too, or see --calibrate medians.",
         )

@@ -72,8 +72,8 @@ def select_cooperative(
     # Of equally frequent proteins, the one on the better panels comes first.
     merit = np.bincount(search.panels.ravel(), search.partial_auc.repeat(search.panels.shape[1]), len(scores))
     count = max(min(int((scores > 1).sum()), options.shortlist), options.size or 1)
-    if len(scores) <= options.panel_size:
-        count = len(scores)  # too few for the search to have much to say
+    if len(scores) <= options.shortlist:
+        count = len(scores)  # there is no need to choose
     rng = np.random.default_rng([options.seed, fold, 3])
     is_held = outcomes.monte_carlo(options.stability_splits, rng)
     steps = remove_stepwise(
