@@ -123,6 +123,7 @@ def test_no_vendor_file_exceeds_the_limit(design, tmp_path, standards):
         ACCESSIONS, "--heavy", "--max-concurrent", 60, "--standards", standards, "--energy-steps", 1
     )
     assert len({row.protein for row in assay if row.injection}) == len(ACCESSIONS)
+    assert all(row.window_min / 2 - 1e-6 <= row.rt_min <= 60.001 - row.window_min / 2 for row in assay)
     written = {}
     for stem in ("altis", "scouting", "energy-steps"):
         written[stem] = [rows_of(path, ",") for path in (tmp_path / "assay.methods").glob(f"{stem}*")]

@@ -131,8 +131,9 @@ class CandidateFinder:
         """For each group of proteins that count as one, the peptides of its first, the strongest first."""
         new = [group for group in dict.fromkeys(groups) if group not in self._known]
         self._add(new, missed_cleavages=0)
-        barren = [group for group in new if all(each.others for each in self._known[group])]
-        self._add(barren, missed_cleavages=1, is_last_resort=True)
+        for missed_cleavages, too_few in ((0, 1), (1, 0)):
+            new = [group for group in new if sum(not each.others for each in self._known[group]) <= too_few]
+            self._add(new, missed_cleavages, is_last_resort=True)
         return [self._known[group] for group in groups]
 
     def loose(self, peptides: Sequence[Peptide]) -> list[Candidate]:

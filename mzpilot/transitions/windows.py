@@ -93,13 +93,17 @@ class Clock:
     ) -> None:
         candidates = [option.candidate for option in options]
         irts, sds = self._irts([each.text for each in candidates], [each.irt for each in candidates])
-        times = np.clip(gradient.curve(irts), 0, self.run_length_min(experience.knowledge))
-        guesses = zip(times.tolist(), gradient.doubt_min(irts, sds).tolist(), strict=True)
+        end_min = self.run_length_min(experience.knowledge)
+        guesses = zip(gradient.curve(irts).tolist(), gradient.doubt_min(irts, sds).tolist(), strict=True)
         for option, irt, guess in zip(options, irts.tolist(), guesses, strict=True):
             option.irt, measured = irt, experience.knowledge.time(option.candidate.text)
             if measured or use_predicted:
                 rt_min, doubt_min = measured or guess
-                timing = round(max(rt_min, 0.01), 2), window_for(doubt_min, self._settings, self._limits)
+                window_min = window_for(doubt_min, self._settings, self._limits)
+                if not measured:  # a guess is worth monitoring only within the run
+                    window_min = min(window_min, self._limits.rounded_window(end_min))
+                    rt_min = max(min(rt_min, end_min - window_min / 2), window_min / 2)
+                timing = round(max(rt_min, 0.01), 2), window_min
                 for row in experience.listed.get(option.candidate.text, [])[:1]:
                     timing = steadied(timing, (row.rt_min, row.window_min))
                 option.rt_min, option.window_min = timing

@@ -126,6 +126,8 @@ def design_assay(
         notes += _other_cysteine(identified, settings)
     if not design.listed:
         raise UserError(" ".join(["No target can be measured.", *design.warnings]))
+    if assay.library and not design.count("library"):
+        notes.append(f"No chosen peptide is in {assay.library}. Check its organism, and --fixed-mod.")
     if len(hits) > len(design.proteins):
         notes.append(
             f"The clearest {assay.max_hits} of {len(hits):,} hits were taken; --max-hits changes that."

@@ -144,7 +144,8 @@ def _searched(
         observations = observations_of_psms(str(path), found.psms, read_spectra(path))
         if all(sighting.rt_min is None for sighting in observations.sightings):
             raise UserError(
-                f"{path} has no peptide at 1% FDR with a retention time. Check --fasta and --fixed-mod."
+                f"{path} has no peptide at 1% FDR with a retention time. Check --fasta and --fixed-mod. "
+                "For an MRM run, give a table of its times."
             )
         yield observations
 
