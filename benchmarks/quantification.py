@@ -1,5 +1,6 @@
-"""Protein quantification against its targets. Name parts to run only those: sampler speed fractions real simulated.
+"""Protein quantification against its targets.
 
+Name parts to run only those: sampler, speed, fractions, real, simulated.
 The sampler needs NumPyro, in this environment or in that of the Python named by MZPILOT_SAMPLER_PYTHON.
 """
 
@@ -143,7 +144,8 @@ def fractions(scratch):
 def _accuracy(name, table, paper, is_compressed):
     own = sets.scores(table)
     gain = 1 - own["error"] / own["error_summed"]
-    measured = f"{own['error']:.3f}, {gain:.0%} less (summed {own['error_summed']:.3f}, paper {sets.scores(paper)['error']:.3f}; {own['changed']} cases)"
+    peers = f"summed {own['error_summed']:.3f}, paper {sets.scores(paper)['error']:.3f}"
+    measured = f"{own['error']:.3f}, {gain:.0%} less ({peers}; {own['changed']} cases)"
     report(
         f"{name}: median log2 error",
         "a third less" if is_compressed else "no worse",
@@ -209,7 +211,8 @@ def simulation(scratch):
             )
     for name, tables in graded.items():
         own = simulated.calibration(pl.concat(tables))
-        measured = f"{own['coverage']:.1%} of {own['cases']} (changed {own['coverage_changed']:.1%}; 80% intervals {own['coverage80']:.1%})"
+        detail = f"changed {own['coverage_changed']:.1%}; 80% intervals {own['coverage80']:.1%}"
+        measured = f"{own['coverage']:.1%} of {own['cases']} ({detail})"
         report(f"Simulated {name}: 95% intervals cover", "92-98%", measured, 0.92 <= own["coverage"] <= 0.98)
         share = own["false_calls"] / own["calls"]
         report(

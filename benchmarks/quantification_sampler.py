@@ -20,7 +20,7 @@ def model(cell, x, y, counts, sums):
     delta = numpyro.sample("delta", dist.ImproperUniform(dist.constraints.positive, (), ()))
     with numpyro.plate("cells", len(counts)):
         sigma = numpyro.sample("sigma", dist.InverseGamma(2, tau))
-        # A change of variables, with its Jacobian, that spares the sampler the funnel of cells with one value.
+        # A change of variables, with its Jacobian, that spares the sampler the funnel of small cells.
         z = numpyro.sample("z", dist.ImproperUniform(dist.constraints.real, (), ()))
         slopes = counts + delta * sums[0]
         scale = sigma * counts**0.5 / slopes

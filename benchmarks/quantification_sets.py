@@ -1,4 +1,4 @@
-"""The real sets with known ratios, quantified by mzpilot and by the usual methods. A case is a protein in a contrast."""
+"""The real sets with known ratios, by mzpilot and the usual methods. A case is a protein in a contrast."""
 
 import itertools
 import re
@@ -14,10 +14,33 @@ from scipy import optimize, special
 from mzpilot.domain.settings.quant import QuantSettings
 from mzpilot.workflows.quantify_files import quantify_files
 
-SETS = ("yeast_boundary", "yeast_hela", "yeast_human_phospho", "erwinia_spikes", "plasma_spikes", "ups1_hela", "yeast_batches", "ecoli_human")  # fmt: skip
+SETS = (
+    "yeast_boundary",
+    "yeast_hela",
+    "yeast_human_phospho",
+    "erwinia_spikes",
+    "plasma_spikes",
+    "ups1_hela",
+    "yeast_batches",
+    "ecoli_human",
+)
 UNNORMALISED = ("yeast_boundary", "yeast_hela", "yeast_batches")
-CONSTANT_GROUP = {"yeast_human_phospho": "human", "erwinia_spikes": "erwinia", "plasma_spikes": "plasma", "ups1_hela": "hela", "ecoli_human": "human"}  # fmt: skip
-HELA_PAIRS = (("130C", "129N"), ("131N", "131C"), ("130C", "128C"), ("131N", "133C"), ("133C", "128C"), ("131C", "129N"), ("131N", "130C"))  # fmt: skip
+CONSTANT_GROUP = {
+    "yeast_human_phospho": "human",
+    "erwinia_spikes": "erwinia",
+    "plasma_spikes": "plasma",
+    "ups1_hela": "hela",
+    "ecoli_human": "human",
+}
+HELA_PAIRS = (
+    ("130C", "129N"),
+    ("131N", "131C"),
+    ("130C", "128C"),
+    ("131N", "133C"),
+    ("133C", "128C"),
+    ("131C", "129N"),
+    ("131N", "130C"),
+)
 TMT6_NAMES = {"127": "127N", "128": "128C", "129": "129N", "130": "130C", "131": "131N"}
 
 
@@ -103,7 +126,7 @@ def t_tests(mean, variance, df, scale):
 
 
 def baselines(plex: Plex) -> pl.DataFrame:
-    """The ratio of summed signals, and what t-tests need: on PSM log-ratios, or on channels if there are no PSMs."""
+    """The ratio of summed signals, and what t-tests need: on PSM log-ratios, or else on channels."""
     channels = [name for name in plex.psms.columns if re.fullmatch(r"1\d\d[NC]?", name)]
     values = plex.psms.select(channels).to_numpy().astype(float)
     values = np.fmax(values, 1) if "ssn" in plex.psms.columns else np.where(values > 0, values, np.nan)

@@ -285,21 +285,28 @@ def test_faults_are_named_and_nothing_is_written(run, tmp_path, capsys, flags, m
 
 EXPORTS = {
     "discoverer": (
-        "Confidence\tAnnotated Sequence\tModifications\tMaster Protein Accessions\tCharge\tSpectrum File\t" + "\t".join(f"Abundance: {name[:3]}" for name in CHANNELS),
+        "Confidence\tAnnotated Sequence\tModifications\tMaster Protein Accessions\tCharge\tSpectrum File\t"
+        + "\t".join(f"Abundance: {name[:3]}" for name in CHANNELS),
         "High\t[K].aDEFk.[G]\tN-Term(TMT6plex)\tP1\t2\ta.raw\t{}",
         ["Low\t[K].aDEGk.[G]\t\tP1\t2\ta.raw\t{}", "High\t[K].aDEHk.[G]\t\tP1; P2\t2\ta.raw\t{}"],
     ),
     "fragpipe": (
-        "Spectrum\tPeptide\tCharge\tIs Unique\tProtein\tMapped Genes\tMapped Proteins\tPurity\tctl\tNA\tNA\tx1\tx2\tx3",
+        "Spectrum\tPeptide\tCharge\tIs Unique\tProtein\tMapped Genes\tMapped Proteins"
+        "\tPurity\tctl\tNA\tNA\tx1\tx2\tx3",
         "a.7.7.2\tADEFK\t2\ttrue\tP1\t\t\t0.9\t{}",
-        ["a.8.8.2\tADEGK\t2\ttrue\trev_P1\t\t\t1\t{}", "a.9.9.2\tADEHK\t2\tfalse\tP1\tG2\tP2\t1\t{}", "a.6.6.2\tADEYK\t2\ttrue\tP1\t\t\t0.2\t{}"],
+        [
+            "a.8.8.2\tADEGK\t2\ttrue\trev_P1\t\t\t1\t{}",
+            "a.9.9.2\tADEHK\t2\tfalse\tP1\tG2\tP2\t1\t{}",
+            "a.6.6.2\tADEYK\t2\ttrue\tP1\t\t\t0.2\t{}",
+        ],
     ),
     "maxquant": (
-        "Sequence\tLeading razor protein\tRaw file\tCharge\tReverse\tProtein group IDs\t" + "\t".join(f"Reporter intensity corrected {at}" for at in range(1, 7)),
+        "Sequence\tLeading razor protein\tRaw file\tCharge\tReverse\tProtein group IDs\t"
+        + "\t".join(f"Reporter intensity corrected {at}" for at in range(1, 7)),
         "ADEFK\tP1\ta\t2\t\t4\t{}",
         ["ADEGK\tP1\ta\t2\t+\t4\t{}", "ADEHK\tP1\ta\t2\t\t4;5\t{}"],
     ),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("program", EXPORTS)
@@ -349,10 +356,22 @@ def test_the_spikes_in_erwinia_lead(run, data):
 
 def test_a_run_folder_gives_what_the_daemon_gave(run, tmp_path):
     table = psms(planted([1, 2, -2]), background=0.2).with_columns(pl.col(CHANNELS).cast(pl.Float32))
-    table = table.with_row_index("scan").with_columns(
-        sequence="peptide", charge=2, score=pl.col("scan") + 1.0, is_decoy=False, q_value=0.001, injection_ms=50.0,
-        is_labelled=pl.col("scan") % 9 > 0, isolation_specificity=(pl.col("scan") % 7 + 4) / 10,
-    ).with_columns(peptide=pl.when("is_labelled").then("[TMT6plex]-" + pl.col("peptide")).otherwise("peptide"))  # fmt: skip
+    table = (
+        table.with_row_index("scan")
+        .with_columns(
+            sequence="peptide",
+            charge=2,
+            score=pl.col("scan") + 1.0,
+            is_decoy=False,
+            q_value=0.001,
+            injection_ms=50.0,
+            is_labelled=pl.col("scan") % 9 > 0,
+            isolation_specificity=(pl.col("scan") % 7 + 4) / 10,
+        )
+        .with_columns(
+            peptide=pl.when("is_labelled").then("[TMT6plex]-" + pl.col("peptide")).otherwise("peptide")
+        )
+    )
     scans = table.select("scan", "ssn", "injection_ms", *CHANNELS)
     identified = table.drop("ssn", "injection_ms", *CHANNELS)
     live = quantify(

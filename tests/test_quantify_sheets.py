@@ -28,8 +28,19 @@ def write(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "name"),
-    [("TMT10-127n", "127N"), ("TMTpro_134C", "134C"), ("126C", "126"), ("127.1311", "127C"), ("X128_N", "128N"), ("TMT126", "126"), ("iTRAQ4-114", "114"), ("131.0", "131"), ("140", None), ("126N", None)],
-)  # fmt: skip
+    [
+        ("TMT10-127n", "127N"),
+        ("TMTpro_134C", "134C"),
+        ("126C", "126"),
+        ("127.1311", "127C"),
+        ("X128_N", "128N"),
+        ("TMT126", "126"),
+        ("iTRAQ4-114", "114"),
+        ("131.0", "131"),
+        ("140", None),
+        ("126N", None),
+    ],
+)
 def test_channels_are_known_however_they_are_written(text, name):
     assert channel_name(text) == name
 
@@ -122,7 +133,8 @@ def test_a_six_plex_goes_by_nominal_mass(write):
 
 
 def test_eight_columns_as_printed(write):
-    header = "Mass Tag\tReporter Ion\t\u22122x 13C\t-13C -15N\t-\u00b9\u00b3C\t-15N\tM+\t+15N\t+13C\t+15N +13C\t+2x13C"
+    header = "Mass Tag\tReporter Ion\t\u22122x 13C\t-13C -15N\t-\u00b9\u00b3C\t-15N\tM+"
+    header += "\t+15N\t+13C\t+15N +13C\t+2x13C"
     rows = [
         f"TMT-{name}\t{mz:.6f}\tN/A\t0.1%\t2%\t1%\t100%\t0.4%\t6.5% (x)\tN/A\t0%"
         for name, mz in zip(TMT10.channels, TMT10.reporter_mz, strict=True)
@@ -144,8 +156,13 @@ def test_a_matrix_in_any_unit_and_either_way_round(write, scale, is_turned):
 
 @pytest.mark.parametrize(
     ("rows", "message"),
-    [(("126,0,0,5,0",), "no row for 127N"), (("126,0,0,70,0",), "only 30%"), (("126,0,0,-5,0",), "percentage"), (("tag9,0,0,5,0",), "a tag")],
-)  # fmt: skip
+    [
+        (("126,0,0,5,0",), "no row for 127N"),
+        (("126,0,0,70,0",), "only 30%"),
+        (("126,0,0,-5,0",), "percentage"),
+        (("tag9,0,0,5,0",), "a tag"),
+    ],
+)
 def test_faults_in_a_lot_sheet_are_named(write, rows, message):
     with pytest.raises(UserError, match=message):
         read_lot_sheet(write("tag,-2,-1,+1,+2", *rows)).matrix(TMT10)

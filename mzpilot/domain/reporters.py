@@ -17,7 +17,7 @@ SCAN_FACTS = ("ssn", "isolation_specificity", "sps_match", "injection_ms", "cova
 class ReporterTable:
     """The PSMs of one run that can quantify.
 
-    `psms` has `protein`, `sequence`, `peptide` (with its modifications) and `charge`, any of `SCAN_FACTS`, and
+    `psms` has `protein`, `sequence`, `peptide` (with modifications) and `charge`, any of `SCAN_FACTS`, and
     a column for each channel of the kit that was exported, with 0 for no peak.
     """
 

@@ -1,4 +1,4 @@
-"""PSMs with reporter ions, as Proteome Discoverer, FragPipe, MaxQuant and compMS write them, or in a plain table."""
+"""PSMs with reporter ions, from Proteome Discoverer, FragPipe, MaxQuant, compMS or a plain table."""
 
 import re
 from collections import Counter
@@ -16,7 +16,15 @@ from mzpilot.errors import UserError
 from mzpilot.formats.tables import Name, column_key
 from mzpilot.formats.wide_tables import WideTable, any_of
 
-_PROTEIN = ("protein", "master protein accessions", "leading razor protein", "proteins", "protein accessions", "protein id", "accession")  # fmt: skip
+_PROTEIN = (
+    "protein",
+    "master protein accessions",
+    "leading razor protein",
+    "proteins",
+    "protein accessions",
+    "protein id",
+    "accession",
+)
 _TRUE = ("true", "1", "+", "yes")
 _MAX_Q = 0.01
 _MAX_SIGNAL = 1e30
@@ -32,7 +40,7 @@ class Export:
 
 @dataclass
 class _Rows:
-    """What one program's layout gives. `channels` are those of the `reporters` columns, if their titles tell."""
+    """What a layout gives. `channels` are those of the `reporters` columns, if their titles tell."""
 
     program: str
     reporters: Sequence[Name | int]
@@ -193,7 +201,7 @@ def kit_of(
         if not kit or None in channels or len(channels) < count:
             raise UserError(
                 f"{path} has reporter columns for {', '.join(names)}, which are not different channels of "
-                f"{kit.name if kit else 'any one kit'}. Check their titles{', and --tags' if declared else ''}."
+                f"{kit.name if kit else 'any one kit'}. Check their titles, and --tags if it is given."
             )
         return kit, [name for name in channels if name]
     kit = declared or next((kit for kit in KITS.values() if len(kit.channels) == count), None)

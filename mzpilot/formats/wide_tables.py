@@ -13,7 +13,7 @@ _QUICK_FROM_BYTES = 200_000
 
 
 class WideTable:
-    """A large table as a program wrote it is parsed in one go. Any other, or any fault, goes to `read_table`."""
+    """A large, regular table is parsed in one go. Any other, or any fault, goes to `read_table`."""
 
     def __init__(self, path: Path, is_header: Callable[[list[str]], bool]) -> None:
         self.path, self._is_header = path, is_header

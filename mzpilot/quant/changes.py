@@ -16,8 +16,10 @@ from scipy.special import ndtri, stdtr, stdtrit
 from mzpilot.quant.composition import Floats
 from mzpilot.quant.estimates import CHANGE_SCHEMA, LEVELS, Contrast, Estimates
 from mzpilot.quant.linear import Design, Fit
+from mzpilot.quant.loading import Loading
 from mzpilot.quant.moderation import variance_prior
-from mzpilot.quant.profiles import Profiles
+from mzpilot.quant.plex import Plex
+from mzpilot.quant.profiles import Profiles, protein_profiles
 
 _PEPTIDE_PRIOR_DF = 4.0  # how many peptides' worth of trust the noise model gets against a protein's own
 _MIN_PROTEINS = 30
@@ -25,17 +27,29 @@ _MEDIAN_OF_CHI2 = 0.455
 _MOSTLY = 0.5
 _SMALL_AMOUNT = 0.1  # of the mean channel
 _MAX_LEAK = 0.35  # of the spread of all changes: what co-isolating other proteins can add to one scan
-_LEAST_SAMPLE_VARIANCE = 0.02**2
+_LEAST_SAMPLE_VARIANCE = 0.02**2  # no two samples are prepared more alike
+_PIPETTING_VARIANCE = 0.07**2  # where no normalisation takes it out
 _PURITY_CV = 0.3
 
 
 @dataclass(frozen=True)
-class Loaded:
+class _Loaded:
     """A plex's profiles, and what is left to do about its channels' loading."""
 
     profiles: Profiles
-    offset_log2: Floats | float = 0.0  # taken off each channel
-    loading_sd_log2: float = 0.0
+    offset_log2: Floats  # taken off each channel
+    loading_variance: float
+
+    @classmethod
+    def of(cls, plex: Plex, loading: Loading, subtract_background: bool) -> "_Loaded":
+        # The background is made of the majority, whichever proteins the channels are normalised to.
+        choices = loading.majority, loading.named, np.ones(len(plex.samples))
+        background = next(each for each in choices if each is not None)
+        return cls(
+            protein_profiles(plex, background, subtract_background=subtract_background),
+            np.log2((background if loading.named is None else loading.named) / background),
+            loading.named_variance_log2 + _LEAST_SAMPLE_VARIANCE if loading.is_known else _PIPETTING_VARIANCE,
+        )
 
 
 @dataclass(frozen=True)
@@ -47,7 +61,7 @@ class _Error:
 class _Samples:
     """All plexes side by side: a row a protein, a column a sample within a plex; 0 where it was not seen."""
 
-    def __init__(self, plexes: Sequence[Loaded], contrasts: Sequence[Contrast]) -> None:
+    def __init__(self, plexes: Sequence[_Loaded], contrasts: Sequence[Contrast]) -> None:
         self.plexes = plexes
         self.protein = np.unique(np.concatenate([plex.profiles.protein for plex in plexes]))
         self.rows = [self.protein.searchsorted(plex.profiles.protein) for plex in plexes]
@@ -73,7 +87,7 @@ class _Samples:
             self._add(number, plex, [key[1:] for key in keys if key[0] == number])
         self.seen = self.n_psms > 0
 
-    def _add(self, number: int, loaded: Loaded, samples: list[tuple[str, str]]) -> None:
+    def _add(self, number: int, loaded: _Loaded, samples: list[tuple[str, str]]) -> None:
         profiles, plex = loaded.profiles, loaded.profiles.plex
         at = np.ix_(self.rows[number], self.design.plex == number)
         # Channels of one sample are technical repeats, and are averaged.
@@ -82,16 +96,16 @@ class _Samples:
         )
         own = own / own.sum(axis=0)
         alike = np.column_stack([plex.mean_over([condition]) for condition, _ in samples])
-        log2, offset = np.log2(profiles.proteins.amounts), np.broadcast_to(loaded.offset_log2, len(own))
+        log2, offset = np.log2(profiles.proteins.amounts), loaded.offset_log2
         self.log2[at] = (log2 - offset) @ own
         self.variance[at] = profiles.proteins.variance @ alike * (own**2).sum(axis=0)
-        self.loading_variance[at] = loaded.loading_sd_log2**2 * (own**2).sum(axis=0)
+        self.loading_variance[at] = loaded.loading_variance * (own**2).sum(axis=0)
         self.n_psms[at] = plex.psms_a_protein[:, None]
         # The background comes off a condition's mean: off single replicates it would blow up their noise.
         amounts, background = np.exp2(log2 @ alike), profiles.background[:, :, None]
         least = np.minimum(profiles.limit[:, None], amounts)
         corrected = np.maximum((amounts - background) / (1 - background), least)
-        self.corrected[:, *at] = np.log2(corrected) - offset @ alike
+        self.corrected[:, at[0], at[1]] = np.log2(corrected) - offset @ alike
         self.gain[at] = amounts / corrected[1] / (1 - background[1])
         self.absent[at] = profiles.absent @ alike
         may_be_nothing = (corrected[2] < 1.5 * profiles.limit[:, None]) & (corrected[1] < _SMALL_AMOUNT)
@@ -102,7 +116,7 @@ class _Samples:
 
 
 def _channel_weights(profiles: Profiles, contrast: Contrast, links: set[str]) -> Floats:
-    """A plex's part in a contrast. A condition that it lacks is stood in for by those that link it to others."""
+    """A plex's part in a contrast. Its links to other plexes stand in for a condition that it lacks."""
     plex = profiles.plex
     shared = [name for name in plex.conditions if name in links and name not in contrast]
     sides = [[name] if name in plex.conditions else shared for name in contrast]
@@ -218,15 +232,16 @@ def _errors(
     return fit, errors, is_replicated
 
 
-def fold_changes(
-    plexes: Sequence[Loaded], contrasts: Sequence[Contrast], *, most_are_unchanged: bool
+def background_changes(
+    plexes: Sequence[tuple[Plex, Loading]], contrasts: Sequence[Contrast], *, subtract_background: bool = True
 ) -> pl.DataFrame:
     """A row for each protein and contrast whose two conditions a plex, or a chain of plexes, links."""
-    present = {name for plex in plexes for name in plex.profiles.plex.conditions}
+    present = {name for plex, _ in plexes for name in plex.conditions}
     contrasts = [contrast for contrast in contrasts if present.issuperset(contrast)]
     if not contrasts:
         return CHANGE_SCHEMA.to_frame()
-    samples = _Samples(plexes, contrasts)
+    samples = _Samples([_Loaded.of(*each, subtract_background) for each in plexes], contrasts)
+    most_are_unchanged = all(each.majority is not None and each.named is None for _, each in plexes)
     fit, errors, is_replicated = _errors(samples, contrasts, most_are_unchanged)
     measured = fit.changes(samples.log2)
     least, change, most = (fit.changes(values) for values in samples.corrected)

@@ -5,7 +5,7 @@ For each additive log-ratio y of one protein in one condition, with x the scan's
     y ~ N(beta * (1 + delta * x), sigma),  beta ~ N(0, 10),  sigma ~ InverseGamma(2, tau),  tau ~ half-N(0, 5)
 
 The reported change is beta * (1 + delta). beta integrates out exactly and sigma on a grid. tau and delta are
-shared by all proteins and so are known closely: they are set to their mode, and delta's error is carried along.
+shared by all proteins and so well known: they are set to their mode, and delta's error is carried along.
 """
 
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from scipy.special import ndtr, ndtri
 
 from mzpilot.quant.composition import Floats
 from mzpilot.quant.estimates import CHANGE_SCHEMA, LEVELS, Contrast, Estimates
+from mzpilot.quant.loading import Loading
 from mzpilot.quant.plex import Plex, spread_evenly
 
 _BETA_VARIANCE, _TAU_VARIANCE, _SHAPE = 10.0**2, 5.0**2, 2.0
@@ -116,10 +117,10 @@ def shared_parameters(cells: Cells) -> tuple[float, float, float]:
     return float(np.exp(point[0])), float(np.expm1(point[1])), float(np.exp(point[1]) / np.sqrt(curvature[1]))
 
 
-def geometric_loading(plex: Plex) -> Floats:
-    """The paper's normalisation, which gives all channels the same geometric mean."""
-    logs = np.log(plex.signal).mean(axis=0)
-    return np.exp(logs - logs.mean())
+def paper_loading(plex: Plex, loading: Loading) -> Floats:
+    return next(
+        each for each in (loading.named, loading.geometric, np.ones(len(plex.samples))) if each is not None
+    )
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def correct_impurities(heights: Floats, mixing: Floats) -> Floats:
     observed = np.nan_to_num(heights)
     amounts = np.linalg.solve(mixing, observed.T).T
     rows = np.flatnonzero((amounts < 0).any(axis=1))
-    # Projected gradient descent, on all such scans at once. A lot's matrix is close to diagonal, so it is quick.
+    # Projected gradient descent, on all such scans. A lot's matrix is nearly diagonal, so it is quick.
     normal, pull, bounded = mixing.T @ mixing, observed[rows] @ mixing, amounts[rows].clip(0)
     step, precision = 1 / np.linalg.norm(normal, 2), 1e-9 * observed[rows].max(axis=1, keepdims=True)
     for _ in range(_MAX_CORRECTION_STEPS):

@@ -28,7 +28,7 @@ class Unfused:
 
 
 def _onset(proteins: Groups, pair: Floats) -> float:
-    """The pair's signal from which it fuses. A peak lost to weakness, or truly absent, does not rise with signal."""
+    """The pair's signal from which it fuses. No other loss of a peak grows commoner with signal."""
     total = pair.sum(axis=1)
     is_vanished = (pair.min(axis=1) < _VANISHED * total) & (total > _STRONG_SIGNAL)
     if len(np.unique(proteins.of_row[is_vanished])) < _MIN_PROTEINS:

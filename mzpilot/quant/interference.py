@@ -1,7 +1,7 @@
 """How much of a protein's reporter signal is co-isolated background.
 
 A scan is (1 - f) * protein + f * background, and the background is flat once loading is divided out. So the
-scans of one protein stray from flat in one direction, each by its own purity 1 - f. How unequal they are shows
+scans of one protein stray from flat in one direction, each by its own purity 1 - f. Their spread shows
 how f is distributed, and a protein's cleanest scans show where purity is 1.
 
 f follows an exponential cut off at 1, whose rate is log-linear in the scan's covariates. The rate, and how
@@ -60,7 +60,7 @@ def _least_background(rate: Floats) -> Floats:
 
 
 class _Grid:
-    """For each protein with scans, its pooled background from none to as much as its lowest condition allows."""
+    """Each protein's pooled background, from none to as much as its lowest condition allows."""
 
     def __init__(self, strays: Strays) -> None:
         protein = np.unique(strays.protein)
@@ -79,7 +79,7 @@ class _Grid:
         return mass / mass.sum(axis=1, keepdims=True)
 
     def learn_depths(self, log_likelihood: Floats, depths: Floats) -> Floats:
-        """Steps of smoothed EM. The default keeps a share, so that a protein unlike the rest stays possible."""
+        """Steps of smoothed EM. The default keeps a share, so that an unusual protein stays possible."""
         nearest = np.interp(self._log_depth, _LOG_DEPTHS, np.arange(len(_LOG_DEPTHS))).round().astype(np.intp)
         kernel = np.exp(-0.5 * ((_LOG_DEPTHS[:, None] - _LOG_DEPTHS) / _DEPTH_SMOOTHING) ** 2)
         default = _default_depths()
@@ -111,7 +111,7 @@ class _Likelihood:
         self._independence = strays.independence[:, None]
 
     def scan_terms(self, log_rate: Floats) -> Floats:
-        """The log likelihood of each scan at each grid point: the exponential, blurred by the scan's noise."""
+        """Each scan's log likelihood at each grid point: the exponential, blurred by the scan's noise."""
         rate = np.exp(log_rate.clip(*_LOG_RATE_RANGE))[:, None]
         least = _least_background(rate)
         background, sd = (

@@ -59,7 +59,7 @@ class Fit:
         return conditions[:, self._upper] - conditions[:, self._lower]
 
     def variance(self) -> Floats:
-        """Of each change, if the weights are inverse variances. NaN where nothing links the two conditions."""
+        """Of each change, if the weights are inverse variances. NaN where nothing links the two sides."""
         apart = self._shares[:, self._upper] - self._shares[:, self._lower]
         variance = 1 / self._totals[:, self._upper] + 1 / self._totals[:, self._lower]
         variance += ((apart @ self._solver) * apart).sum(axis=2)
@@ -71,7 +71,7 @@ class Fit:
         return means[:, self._upper], means[:, self._lower]
 
     def scatter(self, values: Floats) -> tuple[Floats, Floats]:
-        """The weighted sum of squares between the biological replicates of a condition, and its degrees of freedom."""
+        """The weighted sum of squares between biological replicates, and its degrees of freedom."""
         conditions, plexes = self._effects(values)
         residual = values - conditions[:, self._design.condition] - plexes[:, self._design.plex]
         sample_weights = (self._weights @ self._samples).clip(_RIDGE)

@@ -47,7 +47,7 @@ class Plex:
     peptide: NDArray[np.integer]
     signal: Floats
     samples: Sequence[ChannelSample]  # one a column
-    # What is known of each scan that may tell how pure it is, such as its isolation specificity. NaN is unknown.
+    # What may tell how pure each scan is, such as its isolation specificity. NaN is unknown.
     covariates: Mapping[str, Floats] = field(default_factory=dict)
     n_psms: NDArray[np.integer] | None = None  # where a row is the sum of several
     doubt: Floats | None = None  # further squared relative error, for peaks that were not measured as such
@@ -69,7 +69,7 @@ class Plex:
         return self.proteins.sizes if self.n_psms is None else self.proteins.sum(self.n_psms)
 
     def mean_over(self, conditions: Sequence[str]) -> Floats:
-        """Weights for the channels that average these conditions, with each biological sample counted once."""
+        """Weights for the channels that average these conditions, counting each biological sample once."""
         keys = [(sample.condition, sample.replicate) for sample in self.samples]
         weights = np.array([(key[0] in conditions) / keys.count(key) for key in keys])
         return weights / weights.sum()

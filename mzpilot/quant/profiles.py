@@ -61,7 +61,7 @@ class _Scans:
         return self.plex.proteins.shares(self.trust * self.purity / variance)
 
     def refine(self) -> None:
-        """Fit each scan as its protein plus background. Learn the noise from what is left, and distrust outliers."""
+        """Fit each scan as its protein plus background. What is left shows the noise, and the outliers."""
         proteins, weights = self.plex.proteins, self.weights()
         pooled = proteins.sum(weights[:, None] * self.amounts)
         stray = pooled - 1
@@ -131,7 +131,13 @@ def _background(scans: _Scans, weights: Floats, proteins: Pooled, limit: Floats)
         lowest = np.minimum(lowest, np.quantile(proteins.amounts, 0.2, axis=1))
     length = scans.length / plex.proteins.sum(weights * scans.length).clip(1e-3)[plex.proteins.of_row]
     strays = Strays(
-        plex.proteins.of_row, length, scans.length_sd, scans.repeats**-0.5, scans.covariates(), lowest, limit
+        plex.proteins.of_row,
+        length,
+        scans.length_sd,
+        1 / np.sqrt(scans.repeats, dtype=np.float64),
+        scans.covariates(),
+        lowest,
+        limit,
     )
     excess = (np.log2(proteins.amounts) ** 2 / proteins.variance).sum(axis=1) - channels
     clarity = 1 - _CLEAR_CHI2 / np.maximum(excess, _CLEAR_CHI2)
@@ -147,7 +153,7 @@ def _background(scans: _Scans, weights: Floats, proteins: Pooled, limit: Floats)
 
 
 def protein_profiles(plex: Plex, loading: Floats, *, subtract_background: bool = True) -> Profiles:
-    """`loading` is what a protein that does not change shows in each channel, and so the background's shape."""
+    """`loading` is what an unchanged protein shows in each channel, and so the background's shape."""
     scans = _Scans(plex, loading)
     for _ in range(_PASSES):
         scans.refine()

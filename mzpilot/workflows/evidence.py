@@ -9,8 +9,9 @@ from mzpilot.search.fdr import ACCEPTED_Q
 
 
 def evidence_table(psms: pl.DataFrame, scans: pl.DataFrame, channels: Sequence[str]) -> pl.DataFrame:
-    """`scan` in both tables is the identified scan. `scans` has the quantifying scans' heights, `ssn` and `injection_ms`.
+    """`scan` in both tables is the identified scan.
 
+    `scans` has the quantifying scans' heights, `ssn` and `injection_ms`.
     `psms` also has `is_labelled`, for a tag on every site, and `isolation_specificity`.
     """
     reporters = (

@@ -14,7 +14,7 @@ _PLAIN_TEXT = r"^[\w\[(][^\x00-\x1f\x7f]*$"
 
 
 def _labels(sample: ChannelSample) -> tuple[str, str]:
-    """MSstatsTMT takes one replicate's name under two conditions as a repeated measure, so names are unique."""
+    """MSstatsTMT takes one replicate's name under two conditions as a repeated measure."""
     return (
         ("Norm", "Norm") if sample.is_bridge else (sample.condition, f"{sample.condition}_{sample.replicate}")
     )
@@ -48,7 +48,9 @@ def msstats_table(mixes: Sequence[Mix]) -> pl.DataFrame | None:
 
     Heights are corrected for impurities, but neither normalised nor corrected for background.
     """
-    ions, channels, heights, ion_rows, channel_rows = [], [], [], [], []
+    ions: list[pl.DataFrame] = []
+    channels: list[tuple[str, str, str]] = []
+    heights, ion_rows, channel_rows = [], [], []
     for mix in (mix for mix in mixes if not mix.is_enriched):
         best, first = _ions(mix), sum(map(len, ions))
         ions.append(best.select(_TEXT))

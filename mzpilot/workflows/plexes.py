@@ -23,7 +23,7 @@ _MIN_SCANS_TO_CALL_DEAD = 10
 
 @dataclass(frozen=True)
 class Mix:
-    """The PSMs of all runs of one plex. Channel columns hold corrected heights, and `noise` is in their unit."""
+    """The PSMs of one plex. Channel columns hold corrected heights, and `noise` is in their unit."""
 
     name: str
     psms: pl.DataFrame
@@ -64,7 +64,7 @@ def _declared(
     samples = {name: sample for name, sample in listed if sample and not sample.is_empty}
     if missing := [name for name in samples if name not in present]:
         raise UserError(
-            f"The sample sheet has samples in {', '.join(missing)}, for which {table.source or table.run} has no "
+            f"The sample sheet has samples in {', '.join(missing)}, for which {table.run} has no "
             "column. Export those channels, or mark them as empty."
         )
     return samples
@@ -94,7 +94,7 @@ def _samples(
     else:
         empty = [name for name in empty_channels(kit, heights) if name in samples]
     if empty and len(psms) >= _MIN_SCANS_TO_CALL_DEAD:
-        message = f"Left out of the fold changes of {plex or table.run} for having next to no signal: {', '.join(empty)}."
+        message = f"Left out of {plex or table.run} for having next to no signal: {', '.join(empty)}."
         action = "If they are meant to be so weak, name them in a sample sheet and turn normalisation off."
         alerts.append(Alert("warning" if is_declared else "note", "channels-left-out", message, action))
         return {name: sample for name, sample in samples.items() if name not in empty}

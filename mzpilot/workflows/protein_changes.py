@@ -1,4 +1,4 @@
-"""Fold changes of proteins and modified peptides from joined plexes, by the chosen model and normalisation."""
+"""Fold changes of proteins and modified peptides, by the chosen model and normalisation."""
 
 import re
 from collections.abc import Sequence
@@ -13,19 +13,17 @@ from mzpilot.domain.findings import Alert
 from mzpilot.domain.proteome import is_contaminant
 from mzpilot.domain.settings.quant import QuantSettings
 from mzpilot.errors import UserError
-from mzpilot.quant.changes import Loaded, fold_changes
-from mzpilot.quant.compms import Scaled, geometric_loading, paper_changes
+from mzpilot.quant.changes import background_changes
+from mzpilot.quant.compms import Scaled, paper_changes, paper_loading
 from mzpilot.quant.composition import Floats
 from mzpilot.quant.estimates import Contrast
 from mzpilot.quant.fusion import unfuse
-from mzpilot.quant.loading import MIN_PROTEINS_TO_NORMALISE, majority_loading, rough_profiles
+from mzpilot.quant.loading import MIN_PROTEINS_TO_NORMALISE, Loading, find_loading
 from mzpilot.quant.modified import against_protein
 from mzpilot.quant.plex import Plex
-from mzpilot.quant.profiles import protein_profiles
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.plexes import Mix
 
-_UNNORMALISED_SD_LOG2 = 0.07  # pipetting, which nothing has taken out
 _MAX_SIGNAL = 1e9
 
 
@@ -85,15 +83,15 @@ def _plex(mix: Mix, units: pl.DataFrame, quant: QuantSettings, alerts: list[Aler
         return plex
     fused = ", ".join(np.array(channels)[unfused.doubt.any(axis=0)])
     message = (
-        f"The reporters {fused} fuse in strong scans. In {unfused.doubt.any(axis=1).mean():.0%} of scans, their "
-        "split is taken from weaker ones, which widens their intervals."
+        f"The reporters {fused} fuse in strong scans. In {unfused.doubt.any(axis=1).mean():.0%} of scans, "
+        "their split is taken from weaker ones, which widens their intervals."
     )
     alerts.append(Alert("note", "fused-reporters", message, "Lower the AGC target."))
     return replace(plex, signal=unfused.signal, doubt=unfused.doubt)
 
 
 def _named_ids(units: pl.DataFrame, names: Sequence[str]) -> np.ndarray:
-    """A name may be a whole entry of a group, or one of its parts: P02769 and ALBU_BOVIN find sp|P02769|ALBU_BOVIN."""
+    """P02769 and ALBU_BOVIN both find sp|P02769|ALBU_BOVIN, also within a group."""
     wanted = {name.casefold() for name in names}
     is_named = [
         not wanted.isdisjoint((group, *group.split(";"), *re.split("[;|]", group)))
@@ -102,97 +100,63 @@ def _named_ids(units: pl.DataFrame, names: Sequence[str]) -> np.ndarray:
     return units["id"].to_numpy()[np.array(is_named, bool)]
 
 
-def _loadings(
-    mix: Mix, plex: Plex, named: np.ndarray, quant: QuantSettings
-) -> tuple[Floats | None, Floats | None]:
-    """The channels' loading by the majority, and by the named proteins; None for what does not apply."""
+def _loading(mix: Mix, plex: Plex, units: pl.DataFrame, quant: QuantSettings) -> Loading:
     if not quant.normalize:
-        return None, None
-    profiles = rough_profiles(plex)
-    majority = majority_loading(profiles) if len(profiles) >= MIN_PROTEINS_TO_NORMALISE else None
-    is_named = np.isin(plex.protein[plex.proteins.starts], named)
-    if quant.normalize_to and not is_named.any():
+        return Loading()
+    if not quant.normalize_to:
+        return find_loading(plex)
+    is_named = np.isin(plex.protein[plex.proteins.starts], _named_ids(units, quant.normalize_to))
+    if not is_named.any():
         raise UserError(
             f"None of the proteins to normalise to ({', '.join(quant.normalize_to[:5])}) is quantified"
             f"{f' in plex {mix.name}' if mix.name else ''}. Name them as the table does, such as "
             f"{mix.psms['protein'][0]}."
         )
-    if not quant.normalize_to:
-        return majority, None
-    weights = np.sqrt(plex.psms_a_protein[is_named])
-    centre = (
-        np.median(profiles[is_named], axis=0)
-        if len(weights) > 4
-        else np.average(profiles[is_named], 0, weights)
-    )
-    return majority, np.exp(centre)
+    return find_loading(plex, is_named)
 
 
-def _paper_covariate(plex: Plex, quant: QuantSettings) -> Floats:
+def _paper_covariate(plex: Plex, covariate: str) -> Floats:
     own, specificity = plex.covariates["covariate"], plex.covariates["isolation_specificity"]
-    if quant.covariate == "none":
+    if covariate == "none":
         return np.zeros(len(own))
-    if quant.covariate == "ssn":
+    if covariate == "ssn":
         return np.where(np.isnan(own), plex.signal.sum(axis=1), own.clip(0))
     if np.isnan(specificity).all():
         raise UserError("These PSMs have no isolation specificity. Choose the covariate ssn or none.")
     return np.nan_to_num(specificity, nan=np.nanmedian(specificity)).clip(0)
 
 
-def _fit(
-    mixes: Sequence[Mix],
-    keys: list[str],
-    contrasts: list[Contrast],
-    quant: QuantSettings,
-    alerts: list[Alert],
-) -> pl.DataFrame:
-    """`keys` are the columns that tell apart what is quantified: proteins, or their modified peptides."""
-    empty = pl.DataFrame(schema=dict.fromkeys({*keys, "sequence"}, pl.String))
-    listed = pl.concat([empty, *(mix.psms.select(empty.columns) for mix in mixes)])
-    n_peptides = pl.col("sequence").filter(pl.col("sequence") != "").n_unique().replace(0, None)
-    units = listed.group_by(keys).agg(n_peptides=n_peptides.cast(pl.Int64)).sort(keys)
-    units = units.with_columns(id=pl.int_range(pl.len()))
-    named, is_modified = (
-        _named_ids(units, quant.normalize_to) if quant.normalize_to else np.zeros(0),
-        "peptide" in keys,
-    )
-    plexes = [_plex(mix, units, quant, alerts) for mix in mixes]
-    loadings = [_loadings(mix, plex, named, quant) for mix, plex in zip(mixes, plexes, strict=True)]
-    if quant.normalize and any(majority is None and own is None for majority, own in loadings):
-        what = "modified peptides" if is_modified else "proteins"
-        message = f"Channels are not normalised in a plex with fewer than {MIN_PROTEINS_TO_NORMALISE} {what}."
-        alerts.append(
-            Alert("note", "not-normalised", message, "Name proteins that do not change to normalise to.")
-        )
+class _Units:
+    """What is quantified in some plexes: proteins, or modified peptides, as told apart by `keys`."""
 
-    loaded, scaled = [], []
-    for plex, (majority, own) in zip(plexes, loadings, strict=True):
-        even = np.ones(len(plex.samples))
+    def __init__(self, mixes: Sequence[Mix], keys: list[str], quant: QuantSettings, alerts: list[Alert]):
+        self._keys, self._quant = keys, quant
+        empty = pl.DataFrame(schema=dict.fromkeys([*keys, "sequence"], pl.String))
+        listed = pl.concat([empty, *(mix.psms.select(empty.columns) for mix in mixes)])
+        n_peptides = pl.col("sequence").filter(pl.col("sequence") != "").n_unique().replace(0, None)
+        table = listed.group_by(keys).agg(n_peptides=n_peptides.cast(pl.Int64)).sort(keys)
+        self.table = table.with_columns(id=pl.int_range(pl.len()))
+        self.plexes = [_plex(mix, self.table, quant, alerts) for mix in mixes]
+
+    def changes(self, loadings: Sequence[Loading], contrasts: list[Contrast]) -> pl.DataFrame:
+        quant, is_modified = self._quant, "peptide" in self._keys
+        pairs = list(zip(self.plexes, loadings, strict=True))
         if quant.model == "paper":
-            loading = own if own is not None else even if majority is None else geometric_loading(plex)
-            covariate = np.zeros(len(plex.protein)) if is_modified else _paper_covariate(plex, quant)
-            scaled.append(Scaled(plex, loading, covariate))
-            continue
-        # The background is made of the majority, whichever proteins the channels are normalised to.
-        background = next(each for each in (majority, own, even) if each is not None)
-        profiles = protein_profiles(plex, background, subtract_background=quant.subtract_background)
-        if own is None:
-            loaded.append(Loaded(profiles, 0.0, _UNNORMALISED_SD_LOG2 if majority is None else 0.0))
+            scaled = [
+                Scaled(
+                    plex,
+                    paper_loading(plex, loading),
+                    _paper_covariate(plex, "none" if is_modified else quant.covariate),
+                )
+                for plex, loading in pairs
+            ]
+            changes = paper_changes(scaled, contrasts, pool_variances=is_modified)
         else:
-            variance = profiles.proteins.variance[np.isin(profiles.protein, named)].mean(axis=1)
-            loaded.append(
-                Loaded(profiles, np.log2(own / background), float(np.sqrt(variance.mean() / len(variance))))
-            )
-    if quant.model == "paper":
-        changes = paper_changes(scaled, contrasts, pool_variances=is_modified)
-    else:
-        by_majority = all(majority is not None and own is None for majority, own in loadings)
-        changes = fold_changes(loaded, contrasts, most_are_unchanged=by_majority)
-    flags = [any(map(is_contaminant, group.split(";"))) for group in units["protein"]]
-    described = units.drop("id").with_columns(is_contaminant=pl.Series(flags, dtype=pl.Boolean))[
-        changes["protein"]
-    ]
-    return described.select(keys).hstack(changes.drop("protein")).hstack(described.drop(keys))
+            changes = background_changes(pairs, contrasts, subtract_background=quant.subtract_background)
+        flags = [any(map(is_contaminant, group.split(";"))) for group in self.table["protein"]]
+        units = self.table.drop("id").with_columns(is_contaminant=pl.Series(flags, dtype=pl.Boolean))
+        units = units[changes["protein"]]
+        return units.select(self._keys).hstack(changes.drop("protein")).hstack(units.drop(self._keys))
 
 
 def _tidy(changes: pl.DataFrame) -> pl.DataFrame:
@@ -206,16 +170,25 @@ def protein_changes(mixes: Sequence[Mix], inputs: Inputs, alerts: list[Alert]) -
     """Raises `UserError` if the proteins to normalise to, or the paper's covariate, are not in the data."""
     quant, contrasts = inputs.settings.quant, chosen_contrasts(mixes, inputs)
     plain, enriched = ([mix for mix in mixes if mix.is_enriched == wanted] for wanted in (False, True))
-    proteins = _fit(plain, ["protein"], contrasts, quant, alerts)
+    units = _Units(plain, ["protein"], quant, alerts)
+    loadings = [
+        _loading(mix, plex, units.table, quant) for mix, plex in zip(plain, units.plexes, strict=True)
+    ]
+    proteins, modified = units.changes(loadings, contrasts), None
     estimated = set(proteins.select("condition", "reference").unique().iter_rows())
     if plain and (unmet := [":".join(contrast) for contrast in contrasts if contrast not in estimated]):
-        message = (
-            f"No fold changes for {', '.join(unmet)}: no plex, or bridge between plexes, has both conditions."
-        )
-        alerts.append(
-            Alert("warning", "contrast", message, "Check the contrasts, the reference and the sample sheet.")
-        )
-    if not enriched:
-        return Changes(_tidy(proteins), None)
-    peptides = _fit(enriched, ["protein", "peptide"], contrasts, quant, alerts).drop("n_peptides")
-    return Changes(_tidy(proteins), _tidy(against_protein(peptides, proteins)))
+        message = f"No fold changes for {', '.join(unmet)}: no plex, or bridge, has both conditions."
+        alerts.append(Alert("warning", "contrast", message, "Check the contrasts and the sample sheet."))
+    if enriched:
+        units = _Units(enriched, ["protein", "peptide"], quant, alerts)
+        # Enriched from the same labelled mix, they have its loading, even if most of them change.
+        known = {(mix.name, *mix.samples.items()): each for mix, each in zip(plain, loadings, strict=True)}
+        own = [
+            known.get((mix.name, *mix.samples.items())) or _loading(mix, plex, units.table, quant)
+            for mix, plex in zip(enriched, units.plexes, strict=True)
+        ]
+        modified, loadings = _tidy(against_protein(units.changes(own, contrasts), proteins)), loadings + own
+    if quant.normalize and not all(loading.is_known for loading in loadings):
+        message = f"Channels are not normalised in a plex with under {MIN_PROTEINS_TO_NORMALISE} proteins."
+        alerts.append(Alert("note", "not-normalised", message, "Name unchanged proteins to normalise to."))
+    return Changes(_tidy(proteins), modified)

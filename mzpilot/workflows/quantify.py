@@ -56,7 +56,7 @@ def _commonest_kit(evidence: Sequence[Evidence], alerts: list[Alert]) -> list[Ev
 
 
 def reporter_tables(evidence: Sequence[Evidence]) -> tuple[list[ReporterTable], set[str]]:
-    """Proteins are inferred over all runs together. Gives their unique PSMs at 1% FDR, and all accepted sequences."""
+    """The unique PSMs of proteins inferred over all runs at 1% FDR, and all accepted sequences."""
     runs = [run.psms.with_columns(run=number) for number, run in enumerate(evidence)]
     accepted = infer_proteins(pl.concat(runs, how="diagonal_relaxed")).filter(
         pl.col("q_value") <= ACCEPTED_Q, ~pl.col("is_decoy")

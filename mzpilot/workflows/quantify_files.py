@@ -80,7 +80,8 @@ def _purest(table: ReporterTable) -> ReporterTable:
 def _read(
     paths: Sequence[Path], quant: QuantSettings, notes: list[str], on_file: Callable[[], None]
 ) -> list[ReporterTable]:
-    tables, evidence, kit = [], [], KITS.get(quant.tags)
+    tables: list[ReporterTable] = []
+    evidence, kit = [], KITS.get(quant.tags)
     for path in paths:
         folders = run_folders(path)
         evidence += [read_evidence(folder, kit) for folder in folders]
@@ -143,8 +144,8 @@ def _check_conditions(mixes: Sequence[Mix], changes: Changes, alerts: Sequence[A
     if not len(changes.proteins) and (changes.modified is None or not len(changes.modified)):
         conditions = dict.fromkeys(sample.condition for mix in mixes for sample in mix.samples.values())
         raise UserError(
-            f"{unmet or 'There is nothing to compare.'} The conditions with signal are: {', '.join(conditions)}. "
-            "Check the sample sheet, --reference and --contrast."
+            f"{unmet or 'There is nothing to compare.'} The conditions with signal are: "
+            f"{', '.join(conditions)}. Check the sample sheet, --reference and --contrast."
         )
 
 
@@ -156,7 +157,7 @@ def quantify_files(
     modification: str | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Quantification:
-    """`paths` are tables of PSMs, or folders that the daemon wrote. `enriched` are those of modified peptides.
+    """`paths` are tables of PSMs, or the daemon's folders. `enriched` are those of modified peptides.
 
     `modification` takes the peptides that have it, in `paths` too, as modified.
     """

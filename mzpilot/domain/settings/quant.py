@@ -19,7 +19,7 @@ class QuantSettings(Section, frozen=True):
     samples: Annotated[
         str | None,
         Meta(
-            description="A table of channel, condition and replicate. Without it each channel is a condition.",
+            description="A table of channel, condition and replicate. Without it a channel is a condition.",
             examples=["samples.tsv"],
         ),
     ] = None
