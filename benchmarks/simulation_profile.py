@@ -60,6 +60,13 @@ def search_with_comet(folder, count):
     return searched
 
 
+def placed_only(table):
+    """A copy of our table without the matches whose sites the spectrum leaves open."""
+    copy = table.parent / "placed" / table.name
+    write_table(pl.read_csv(table, separator="\t").filter("sites_placed"), copy)
+    return copy
+
+
 def percent(share):
     return "" if share is None else f"{100 * share:.1f}"
 
@@ -107,7 +114,9 @@ def profile(folder, count):
         with engines.timed(f"mzpilot on {spectra.name}"):
             results["mzpilot"].append(engines.ours(spectra, folder / FASTA_NAME, variable))
     grades = {engine: grade_files(paths, folder) for engine, paths in results.items()}
-    for print_table in (print_overall, print_by_factor, print_worst):
+    placed = grade_files(list(map(placed_only, results["mzpilot"])), folder)
+    print_overall(grades | {"mzpilot, where `sites_placed`": placed})
+    for print_table in (print_by_factor, print_worst):
         print()
         print_table(grades)
     for engine, graded in grades.items():

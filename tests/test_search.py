@@ -211,6 +211,17 @@ def test_a_mass_offset_is_learned_and_costs_no_matches(engine, ppm):
     assert psms["precursor_error_ppm"].tail(10).median() == pytest.approx(ppm, abs=2.5)
 
 
+def test_a_site_is_called_placed_only_when_an_ion_shows_it():
+    engine = SearchEngine(Proteome.from_entries([("P", "AGLDMAMEVFTNYR")]), SearchSettings())
+    peptide = labelled("AGLDMAMEVFTNYR", more=[(7, 15.994915)])
+    whole = spectrum(peptide)
+    telling = np.r_[peptide.b_ions()[4:6], peptide.y_ions()[7:9]]
+    kept = np.abs(whole.mz[:, None] - telling).min(1) > 0.1
+    scans = [whole, Scan(whole.header, whole.mz[kept], whole.intensity[kept])]
+    psms = search_scans(lambda: scans, Settings(), engine).psms
+    assert (psms["peptide"][0], psms["sites_placed"].to_list()) == (str(peptide), [True, False])
+
+
 def test_a_jump_in_the_offset_is_found_within_a_few_scans(engine):
     scans = [spectrum(labelled(s), ppm=40 * (n > 150), number=n) for n, s in enumerate(TRYPTIC[:300])]
     assert len(accepted(scans, engine)) >= 292

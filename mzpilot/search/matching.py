@@ -18,13 +18,14 @@ MATCH_COLUMNS = (
     "score", "entry", "form", "is_decoy", "charge", "isotope", "mass", "precursor_ppm", "fragment_ppm",
     "runner_up_score", "candidates", "surprise", "length", "missed_cleavages", "variable_mods",
     "b_weight", "y_weight", "b_count", "y_count", "pairs", "longest_ladder", "explained", "tall_explained",
-    "fragment_misfit", "satellites", "relative_ppm", "b_levels", "more_b_levels", "y_levels", "more_y_levels",
+    "fragment_misfit", "satellites", "relative_ppm", "site_lead",
+    "b_levels", "more_b_levels", "y_levels", "more_y_levels",
 )  # fmt: skip
 (
     SCORE, ENTRY, FORM, IS_DECOY, CHARGE, ISOTOPE, MASS, PRECURSOR_PPM, FRAGMENT_PPM,
     RUNNER_UP_SCORE, CANDIDATES, SURPRISE, LENGTH, MISSED_CLEAVAGES, VARIABLE_MODS,
     B_WEIGHT, Y_WEIGHT, B_COUNT, Y_COUNT, PAIRS, LONGEST_LADDER, EXPLAINED, TALL_EXPLAINED,
-    FRAGMENT_MISFIT, SATELLITES, RELATIVE_PPM, ION_LEVELS, _, _, _,
+    FRAGMENT_MISFIT, SATELLITES, RELATIVE_PPM, SITE_LEAD, ION_LEVELS, _, _, _,
 ) = range(len(MATCH_COLUMNS))  # fmt: skip
 _COLUMN_COUNT = len(MATCH_COLUMNS)
 # The square root of each ion's height is kept as a level of 4 bits, of which a float holds 13 exactly.
@@ -154,7 +155,7 @@ def match_shortlist(
     """Improve on `best`, which may hold the winner at another charge. `field` describes all candidates."""
     prefix, match = np.empty(MAX_PEPTIDE_LENGTH + 1), np.empty(_COLUMN_COUNT)
     claimed_by = np.full(count, -1)
-    widest_da = 0.0
+    scores, winner, widest_da = np.full(len(shortlist), -np.inf), -1, 0.0
     for peak in range(count):
         widest_da = max(widest_da, peaks[TOLERANCE, peak])
     for row in range(len(shortlist)):
@@ -185,9 +186,11 @@ def match_shortlist(
         score = _match_ions(peaks, count, widest_da, prefix, length, claimed_by, row, match)
         score -= cost + math.log1p((error_da / (_TYPICAL_ERROR_SHARE * tolerance_da)) ** 2)
         score += 1e-9 * ((entry + is_decoy) & 1)  # a tie goes to the decoy as often as to the target
+        scores[row] = score
         is_rival = entry != best[ENTRY] or is_decoy != best[IS_DECOY]
         runner_up = max(best[RUNNER_UP_SCORE], min(score, best[SCORE])) if is_rival else best[RUNNER_UP_SCORE]
         if score > best[SCORE]:
+            winner = row
             match[SCORE], match[ENTRY], match[FORM], match[IS_DECOY] = score, entry, form, is_decoy
             match[CHARGE], match[ISOTOPE], match[MASS] = charge, isotope, mass
             match[RELATIVE_PPM] = error_da / mass * 1e6
@@ -202,3 +205,9 @@ def match_shortlist(
             for column in range(_COLUMN_COUNT):
                 best[column] = match[column]
         best[RUNNER_UP_SCORE] = runner_up
+    if winner >= 0:  # its lead over other placements of modifications on the same peptide
+        best[SITE_LEAD] = np.inf
+        for row in range(len(shortlist)):
+            is_same = shortlist[row, candidates.ENTRY] == best[ENTRY] and row != winner
+            if is_same and shortlist[row, candidates.IS_DECOY] == best[IS_DECOY]:
+                best[SITE_LEAD] = min(best[SITE_LEAD], best[SCORE] - scores[row])

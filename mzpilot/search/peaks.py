@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from mzpilot.chemistry.masses import CARBON_13, PROTON
 from mzpilot.kernels import kernel
 
-MAX_PEAKS = 800  # the tallest are kept
+MAX_PEAKS = 6000  # the tallest are kept
 MAX_FRAGMENT_CHARGE = 3
 # The rows of a prepared spectrum.
 MZ, WEIGHT, TOLERANCE, HEIGHT, RANK = range(5)
 
 _RANK_WINDOW_MZ = 100.0
-_MAX_RANK = 25
+_MAX_RANK = 25  # or, in a crowded stretch, the taller half
 _BAND_DA_PER_DA = 1e-4
 _CLUSTER_BONUS = 0.5
 _ISOTOPES_RESOLVED_BELOW_DA = 0.1
@@ -145,7 +145,7 @@ def prepare_peaks(
         window, own, taller = height[low:high], height[peak], 0
         for other in range(len(window)):
             taller += window[other] >= own
-        ranks[peak] = taller
+        ranks[peak] = taller if taller <= max(_MAX_RANK, len(window) // 2) else 0
         total_height += own
 
     # Read as 1+, 2+ or 3+, the peaks form three ascending lists, which are merged.
@@ -158,9 +158,7 @@ def prepare_peaks(
             may_guess = option == 1 or (option == 2 and charge > 2)
             while cursor[option] < count:
                 peak = cursor[option]
-                if ranks[peak] <= _MAX_RANK and (
-                    charges[peak] == option or (may_guess and not charges[peak])
-                ):
+                if ranks[peak] and (charges[peak] == option or (may_guess and not charges[peak])):
                     if (mz[peak] - PROTON) * option + PROTON < position:
                         as_charge, position = option, (mz[peak] - PROTON) * option + PROTON
                     break

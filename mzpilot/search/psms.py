@@ -14,6 +14,8 @@ from mzpilot.search.inference import DECOY_PREFIX
 from mzpilot.search.rescoring import can_learn, rescore
 from mzpilot.search.space import SearchSpace
 
+_PLACING_LEAD = 2.0  # about one ion that tells the best placement from the next
+
 
 def _spans(start: NDArray, length: NDArray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Every position within some spans, and the span of each."""
@@ -81,6 +83,7 @@ def psm_table(
             "isotope_error": matches[:, m.ISOTOPE].astype(np.int8),
             "missed_cleavages": matches[:, m.MISSED_CLEAVAGES].astype(np.int8),
             "matched_ions": (matches[:, m.B_COUNT] + matches[:, m.Y_COUNT]).astype(np.int16),
+            "sites_placed": matches[:, m.SITE_LEAD] > _PLACING_LEAD,
             "bare_n_terminus": bare_end,
             "bare_lysines": bare_lysines,
             "extra_tags": extra_tags,

@@ -94,6 +94,7 @@ def psm_output(result: RunResult) -> pl.DataFrame:
         cs.by_name("q_value", "peptide_q_value", "protein_q_value").round_sig_figs(6),
         "protein_group",
         "is_unique",
+        "sites_placed",
         pl.col("rt_min").round(6),
         pl.Series("precursor_mz", facts["precursor_mz"].round(6)),
         pl.col("mass_da").round(6),
