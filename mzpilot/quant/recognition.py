@@ -11,6 +11,7 @@ from mzpilot.chemistry.kits import CHANNELS, KITS, Kit
 from mzpilot.chemistry.masses import PROTON, RESIDUES, WATER
 from mzpilot.domain.scan import Scan
 from mzpilot.kernels import kernel
+from mzpilot.quant.composition import leaked_shares
 from mzpilot.quant.reporters import (
     AGREEMENT_PPM,
     CHANNEL_COLUMN,
@@ -195,26 +196,6 @@ class KitEvidence:
         ions = dict(zip(_LABELS, self._label_ions.tolist(), strict=True))
         other = max(fitting, key=lambda kit: ions[kit.label])
         return other if ions[other.label] > 3 * ions[fitting[0].label] + _MIN_REPORTER_SCANS else fitting[0]
-
-
-def leaked_shares(shares: dict[str, float]) -> dict[str, float]:
-    """For each channel, the signal of the neighbours whose impurities land in it, weighted by how much do."""
-    atoms = {
-        name: (
-            CHANNELS[name].family,
-            CHANNELS[name].carbon_13,
-            CHANNELS[name].nitrogen_15,
-            CHANNELS[name].deuterium,
-        )
-        for name in shares
-    }
-    by_atoms = {atoms[name]: share for name, share in shares.items()}
-    return {
-        name: by_atoms.get((family, carbons - 1, nitrogens, deuterium), 0.0)
-        + 0.5 * by_atoms.get((family, carbons + 1, nitrogens, deuterium), 0.0)
-        + 0.3 * by_atoms.get((family, carbons, nitrogens, deuterium - 1), 0.0)
-        for name, (family, carbons, nitrogens, deuterium) in atoms.items()
-    }
 
 
 def _filled_channels(summed_shares: NDArray[np.float64]) -> set[str]:
