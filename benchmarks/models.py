@@ -1,21 +1,21 @@
-"""The figures of docs/models.md: python benchmarks/models.py [PART ...] [--ms2pip PYTHON]
+"""The figures of docs/benchmarks/models.md: python benchmarks/models.py [PART ...]
 
-`response` trains a model for each set that it leaves out, and an ESP forest. The other parts take the
-shipped models. MS2PIP needs an environment of its own, with ms2pip==4.1.0.
+`response` trains a model for each set that it leaves out, and an ESP forest: about 20 minutes. The other
+parts take the shipped models. MS2PIP_PYTHON names a Python that has ms2pip==4.1.0.
 """
 
-import argparse
+import contextlib
 import os
 import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import psutil
+from figures import DATA, HUMAN_FASTA, command, figure, run_parts
 
 from mzpilot.errors import UserError
 from mzpilot.formats.fasta import read_fasta
@@ -23,7 +23,7 @@ from mzpilot.models import evaluation
 from mzpilot.models.charge import ChargeModel
 from mzpilot.models.fragments import FragmentModel
 from mzpilot.models.measurements import PICKS, PRECURSOR, Measured, ResponseSet, parse_peptides, precursors
-from mzpilot.models.response import ResponseModel
+from mzpilot.models.response import ResponseModel, alkylated, tryptic_candidates
 from mzpilot.models.retention import RetentionModel, match_scale
 from mzpilot.models.runtime import SHIPPED, ModelFile
 from mzpilot.models.training.esp_forest import esp_labels, fit_esp
@@ -33,8 +33,30 @@ from mzpilot.workflows.lab_models import MODELS
 from mzpilot.workflows.public_data import FRAGMENT_SETS, RESPONSE_SETS, RETENTION_SETS, PublicData, split
 from mzpilot.workflows.rebuild_models import fragment_test_side, mark_charge, mark_fragments, mark_retention
 
-DATA = Path(os.environ.get("MZPILOT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+PUBLIC = PublicData(DATA)
+MS2PIP_PYTHON = os.environ.get("MS2PIP_PYTHON")
 ESP_SET = "yeast_cptac6"
+
+
+class Cost(NamedTuple):
+    wall_s: float
+    cpu_s: float
+    gigabytes: float
+
+    @classmethod
+    def of(cls, arguments: list) -> "Cost":
+        started_s, cpu_s, most = time.perf_counter(), 0.0, 0
+        process = psutil.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        while process.poll() is None:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                cpu_s, most = sum(process.cpu_times()[:4]), max(most, process.memory_info().rss)
+            time.sleep(0.02)
+        if process.wait():
+            raise SystemExit(f"{arguments} failed")
+        return cls(time.perf_counter() - started_s, cpu_s, most / 1e9)
+
+    def __str__(self) -> str:
+        return f"{self.wall_s:.1f} s ({self.cpu_s:.1f} s of CPU), {self.gigabytes:.2f} GB"
 
 
 def show(name: str, scores: Mapping[str, float]) -> None:
@@ -43,9 +65,7 @@ def show(name: str, scores: Mapping[str, float]) -> None:
 
 def target(name: str, value: float, *, at_least: float = -np.inf, at_most: float = np.inf) -> None:
     bound = f"at least {at_least:.4g}" if at_least > -np.inf else f"at most {at_most:.4g}"
-    print(
-        f"{'MET   ' if at_least <= value <= at_most else 'MISSED'} {name}: {value:.4g} ({bound})", flush=True
-    )
+    figure(name, bound, f"{value:.4g}", is_met=at_least <= value <= at_most)
 
 
 def show_picks(name: str, picks: Mapping[str, pl.DataFrame]) -> dict[str, float]:
@@ -56,10 +76,8 @@ def show_picks(name: str, picks: Mapping[str, pl.DataFrame]) -> dict[str, float]
         for method, s in columns.items()
     ]
     hits, p = picks["default"]["hits"].to_numpy(), columns["default"]["permutation p"]
-    print(
-        f"{name}, {len(hits)} proteins: {'; '.join(cells)}; SE {hits.std() / len(hits) ** 0.5:.3f}, p {p:.4f}",
-        flush=True,
-    )
+    error = hits.std() / len(hits) ** 0.5
+    print(f"{name}, {len(hits)} proteins: {'; '.join(cells)}; SE {error:.3f}, p {p:.4f}", flush=True)
     return columns["default"]
 
 
@@ -67,19 +85,19 @@ def picks_of(model: ResponseModel, data: ResponseSet, wanted: pl.Expr | None = N
     return evaluation.correct_picks(data.table, model.score(data.proteome, data.peptides), wanted)
 
 
-def cptac_assays(public: PublicData) -> ResponseSet:
+def cptac_assays() -> ResponseSet:
     """Human proteins with six or more candidates, where those with an assay have an intensity of 1."""
-    portal = public.table("peptides/assays", "cptac_assay_portal")
+    portal = PUBLIC.table("peptides/assays", "cptac_assay_portal")
     is_plain = pl.col("modification").str.contains(r"(?i)^(unmodified|(carbamidomethyl[^;,]*[;, ]*)+)$")
     assays = portal.table.filter(pl.col("species").str.contains("Human"), is_plain)
     matched = ResponseSet.match(
-        Measured(portal.source, assays.select("peptide", intensity=1)), public.candidates("human")
+        Measured(portal.source, assays.select("peptide", intensity=1)), PUBLIC.candidates("human")
     )
     return matched.where(pl.len().over("protein") > PICKS)
 
 
-def response(public: PublicData, _: argparse.Namespace) -> None:
-    sets = {name: public.response(name) for name in RESPONSE_SETS}
+def response(_: Path) -> None:
+    sets = {name: PUBLIC.response(name) for name in RESPONSE_SETS}
     esp = fit_esp([sets[ESP_SET]])
     esp_proteins = sets[ESP_SET].where(
         pl.col("protein").is_in(esp_labels(sets[ESP_SET])["protein"].implode())
@@ -94,9 +112,14 @@ def response(public: PublicData, _: argparse.Namespace) -> None:
     )
     print("Its first properties:", "; ".join(list(esp.card.importance)[:5]))
 
+    detections = PUBLIC.detections()
+
     def without(held_out: ResponseSet) -> ResponseModel:
-        rest = [data.apart_from([held_out]) for data in sets.values() if data is not held_out]
-        return fit_response([data for data in rest if len(data.table)], Training())
+        def apart(group: Iterable[ResponseSet]) -> list[ResponseSet]:
+            rest = (data.apart_from([held_out]) for data in group if data is not held_out)
+            return [data for data in rest if len(data.table)]
+
+        return fit_response(apart(sets.values()), Training(), apart(detections))
 
     print("PS>=1 % / PS>=2 % / Ts a protein")
     pooled: dict[str, list[pl.DataFrame]] = {"default": [], "ESP": []}
@@ -115,7 +138,7 @@ def response(public: PublicData, _: argparse.Namespace) -> None:
     target("pooled Ts a protein", scores["Ts a protein"], at_least=2.85)
     target("pooled PS>=2 %", scores["PS>=2 %"], at_least=88)
 
-    assays = cptac_assays(public)
+    assays = cptac_assays()
     test, is_assay = assays.apart_from([esp_proteins]), pl.col("intensity") > 0
     scores = show_picks(
         "CPTAC", {"default": picks_of(without(assays), test, is_assay), "ESP": picks_of(esp, test, is_assay)}
@@ -123,27 +146,29 @@ def response(public: PublicData, _: argparse.Namespace) -> None:
     target("CPTAC assay peptides a protein", scores["Ts a protein"], at_least=1.2)
 
 
-def ms2pip_ions(python: Path, listed: pl.DataFrame) -> pl.DataFrame:
-    with tempfile.TemporaryDirectory() as folder:
-        source, out = Path(folder, "in.tsv"), Path(folder, "out.tsv")
-        listed.write_csv(source, separator="\t")
-        script = Path(__file__).with_name("models_ms2pip.py")
-        subprocess.run([python, script, source, out], check=True, capture_output=True)
-        return pl.read_csv(out, separator="\t")
+def ms2pip_ions(folder: Path, listed: pl.DataFrame) -> pl.DataFrame | None:
+    """MS2PIP's predictions. Its command is timed beside ours, on the same file."""
+    if not MS2PIP_PYTHON:
+        print("MS2PIP was not run: set MS2PIP_PYTHON.")
+        return None
+    source, out = folder / "in.tsv", folder / "out.tsv"
+    listed.write_csv(source, separator="\t")
+    ours = Cost.of(command("predict", "fragments", source, "-o", out))
+    theirs = Cost.of([MS2PIP_PYTHON, Path(__file__).with_name("models_ms2pip.py"), source, out])
+    print(f"{len(listed):,} precursors from a cold command: {ours}; MS2PIP {theirs}")
+    return pl.read_csv(out, separator="\t")
 
 
-def fragments(public: PublicData, options: argparse.Namespace) -> None:
+def fragments(folder: Path) -> None:
     model = FragmentModel.load()
-    names = (*FRAGMENT_SETS, "dilution_dia_hcd", "spyogenes_swath_qtof")
-    tests = {name: fragment_test_side(public.fragments(name)) for name in names}
+    names = (*FRAGMENT_SETS, "spyogenes_swath_qtof")
+    tests = {name: fragment_test_side(PUBLIC.fragments(name)) for name in names}
     usual = pl.col("charge").is_in([2, 3])
-    tests["peakview_qtof"] = public.fragments("peakview_qtof").where(usual)
-    monitored = public.fragments("srm_triple_quad").where(usual & evaluation.competes())
+    tests["peakview_qtof"] = PUBLIC.fragments("peakview_qtof").where(usual)
+    monitored = PUBLIC.fragments("srm_triple_quad").where(usual & evaluation.competes())
     tests["srm_triple_quad"] = monitored.where(pl.len().over(PRECURSOR) >= 6)
     listed = precursors(pl.concat([test.table.select(PRECURSOR) for test in tests.values()]))
-    peer = ms2pip_ions(options.ms2pip, listed) if options.ms2pip else None
-    if peer is None:
-        print("MS2PIP was not run: give --ms2pip.")
+    peer = ms2pip_ions(folder, listed)
     headline = "top three in first three %"
     for name, test in tests.items():
         only = name == "srm_triple_quad"
@@ -158,14 +183,14 @@ def fragments(public: PublicData, options: argparse.Namespace) -> None:
             target(f"{name}, lead over MS2PIP", lead.mean(), at_least=0.01)
 
 
-def retention(public: PublicData, _: argparse.Namespace) -> None:
+def retention(_: Path) -> None:
     model = RetentionModel.load()
-    scores = mark_retention(model, public.retention(RETENTION_SETS[0])).scores
+    scores = mark_retention(model, PUBLIC.retention(RETENTION_SETS[0])).scores
     show(RETENTION_SETS[0], scores)
     target("median error, % of span", scores["median error % of span"], at_most=1.5)
     target("R2", scores["R2"], at_least=0.98)
     for name in RETENTION_SETS[1:]:
-        measured = public.retention(name)
+        measured = PUBLIC.retention(name)
         known, test = (side.table for side in split(measured))
         known_irt, test_irt = (model.predict(parse_peptides(side["peptide"])) for side in (known, test))
         predicted = match_scale(test_irt, known_irt, known["rt"].to_numpy())
@@ -176,8 +201,8 @@ def retention(public: PublicData, _: argparse.Namespace) -> None:
         )
 
 
-def charge(public: PublicData, _: argparse.Namespace) -> None:
-    model, (library, *others) = ChargeModel.load(), public.charges()
+def charge(_: Path) -> None:
+    model, (library, *others) = ChargeModel.load(), PUBLIC.charges()
     scores = mark_charge(model, library).scores
     show(library.source.name, scores)
     target("accuracy %", scores["accuracy %"], at_least=96)
@@ -185,7 +210,7 @@ def charge(public: PublicData, _: argparse.Namespace) -> None:
         show(f"{measured.source.name}, 2+ to 4+", mark_charge(model, measured, 4).scores)
 
 
-def files(_: PublicData, __: argparse.Namespace) -> None:
+def files(_: Path) -> None:
     rng = np.random.default_rng(0)
     for kind, model_type in MODELS.items():
         file = model_type.load().file
@@ -206,57 +231,29 @@ def files(_: PublicData, __: argparse.Namespace) -> None:
     )
 
 
-def run_command(*arguments: str | Path) -> tuple[float, float]:
-    """Seconds, and the most memory in GB."""
-    started, most = time.perf_counter(), 0
-    process = psutil.Popen(
-        [sys.executable, "-m", "mzpilot", *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    while process.poll() is None:
-        try:
-            most = max(most, process.memory_info().rss)
-        except psutil.NoSuchProcess:
-            break
-        time.sleep(0.01)
-    if process.wait():
-        raise SystemExit(f"mzpilot {arguments} failed")
-    return time.perf_counter() - started, most / 1e9
-
-
-def speed(public: PublicData, _: argparse.Namespace) -> None:
-    human = public.folder / "peptides" / "fasta" / "human.fasta.gz"
-    proteome = read_fasta(human)
+def speed(folder: Path) -> None:
+    proteome = read_fasta(HUMAN_FASTA)
     albumin = next(at for at, name in enumerate(proteome.names) if "P02768" in name)
-    with tempfile.TemporaryDirectory() as folder:
-        out, one, targets = (Path(folder, name) for name in ("out.tsv", "one.fasta", "targets.txt"))
-        one.write_text(f">{proteome.headers[albumin]}\n{proteome.sequence(albumin)}\n")
-        targets.write_text("P02768\n")
-        command = "predict", "response", "-o", out, "--fasta"
-        seconds, gigabytes = run_command(*command, human)
-        print(f"{len(out.read_text().splitlines()) - 1:,} peptides of {len(proteome):,} proteins")
-        target("human proteome, s", seconds, at_most=20)
-        target("human proteome, GB", gigabytes, at_most=1)
-        target("one protein, s", run_command(*command, one)[0], at_most=2)
-        target(
-            "one protein out of the human proteome, s",
-            run_command(*command, human, "--targets", targets)[0],
-            at_most=2,
-        )
-
-
-def main() -> None:
-    parts = {part.__name__: part for part in (fragments, retention, charge, files, speed, response)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default all")
-    parser.add_argument("--ms2pip", type=Path, metavar="PYTHON", help="a Python that has MS2PIP")
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(parts):
-        parser.error(f"unknown part: {', '.join(unknown)}")
-    public = PublicData(DATA)
-    for name in options.parts or parts:
-        print(f"\n== {name}", flush=True)
-        parts[name](public, options)
+    out, one, targets = (folder / name for name in ("out.tsv", "one.fasta", "targets.txt"))
+    one.write_text(f">{proteome.headers[albumin]}\n{proteome.sequence(albumin)}\n")
+    targets.write_text("P02768\n")
+    for name, limit_s, arguments in (
+        ("human proteome", 20, [HUMAN_FASTA]),
+        ("one protein", 2, [one]),
+        ("one protein out of the human proteome", 2, [HUMAN_FASTA, "--targets", targets]),
+    ):
+        cost = Cost.of(command("predict", "response", "-o", out, "--fasta", *arguments))
+        name += f", {len(out.read_text().splitlines()) - 1:,} peptides"
+        figure(name, f"under {limit_s} s and 1 GB", cost, is_met=cost.wall_s < limit_s and cost.gigabytes < 1)
+    peptides = alkylated(tryptic_candidates(proteome).take(slice(20_000)).sequences(proteome.residues))
+    for kind in ("retention", "charge", "fragments"):
+        started_s = time.process_time()
+        model = MODELS[kind].load()
+        loaded_s = time.process_time()
+        model.predict(peptides, *([[2] * len(peptides)] if kind == "fragments" else []))
+        rate = len(peptides) / (time.process_time() - loaded_s)
+        print(f"{kind}: loads in {1000 * (loaded_s - started_s):.0f} ms, {rate:,.0f} peptides a CPU second")
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(fragments, retention, charge, files, speed, response)

@@ -78,7 +78,7 @@ def _table_ions(table: Table) -> pl.DataFrame:
         rows = _from_annotations(rows.with_columns(pl.col("intensity").cast(pl.Float64, strict=False)))
     else:
         raise UserError(
-            f"{table.path} has no fragment ions. Give a spectral library (TSV, MSP or blib), MaxQuant's msms.txt, "
+            f"{table.path} has no fragment ions. Give a spectral library (TSV, MSP or blib), msms.txt, "
             "or a table with peptide, charge, ion_type, ordinal, fragment_charge and intensity."
         )
     return rows.filter("keep")

@@ -61,7 +61,7 @@ def _proforma_tag(found: re.Match[str]) -> str:
 
 
 def parse_notation(text: str) -> Peptide:
-    """Read ProForma, `_(ac)AM(Oxidation (M))pSK_`, `.(UniMod:1)AC(UniMod:4)K`, `K.n[43]AC[CAM]K.L` and the like."""
+    """Read ProForma, `_(ac)AM(ox)pSK_`, `.(UniMod:1)AC(UniMod:4)K`, `K.n[43]AC[CAM]K.L` and so on."""
     text = _TAG.sub(_proforma_tag, _FLANKED.sub(r"\1", text.strip()).strip("_. "))
     text = re.sub(r"^n?((?:\[[^\]]*\])+)-?", r"\1-", text)
     return Peptide.parse(re.sub(r"p([STY])(?![^\[]*\])", r"\1[Phospho]", text))

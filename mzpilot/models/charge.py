@@ -22,6 +22,7 @@ def charge_blocks(peptides: Sequence[Peptide]) -> features.Blocks:
     sites = [features.indicator(letters) for letters in ("H", "KR", "DE", "P")]
     return {
         **features.summary(encoded),
+        "mass": features.ramps(encoded.total(encoded.mass), np.arange(800, 3600, 200)),
         "modifications": features.modification_counts(encoded),
         "end residues": features.one_hot(features.ends(encoded, 3, 3)),
         "end properties": features.PROPERTIES[features.ends(encoded, 6, 6)],
@@ -30,7 +31,7 @@ def charge_blocks(peptides: Sequence[Peptide]) -> features.Blocks:
 
 
 def charge_layout() -> Features:
-    return features.layout("charge", 1, charge_blocks(PROBE))
+    return features.layout("charge", 2, charge_blocks(PROBE))
 
 
 def best_charges(probabilities: NDArray[np.float64], max_charge: int) -> NDArray[np.int64]:

@@ -43,7 +43,7 @@ WHOLE_PEPTIDE = (
 
 @functools.cache
 def aaindex_scales() -> tuple[list[str], NDArray[np.float64]]:
-    """The names of the AAindex1 scales, and their values: a row a residue code, and NaN where none is given."""
+    """The names of the AAindex1 scales, and their values: a row a residue code, NaN if not given."""
     from aaindex import aaindex1
 
     codes = sorted(aaindex1.record_codes())

@@ -62,7 +62,7 @@ class Comparison:
         if (mean > 0) == ours.higher_is_better:
             setting = f"{self.card.kind}_model"
             return (
-                f"This model is better than the default {figures}. To use it, give it to `predict` as --model, "
+                f"This model is better than the default {figures}. To use it, give `predict` --model, "
                 f"or name it as {setting} under [assay] in mzpilot.toml."
             )
         return f"This model is worse than the default {figures}. Keep the default."

@@ -59,6 +59,11 @@ def tally(peptides: Encoded, column: NDArray[np.intp], width: int, weight: NDArr
     return np.bincount(peptides.owner * width + column, weight, len(peptides) * width).reshape(-1, width)
 
 
+def ramps(values: NDArray, knots: NDArray) -> NDArray:
+    """A column for each stretch between neighbouring knots, which rises from 0 to 1 along it."""
+    return np.clip((values[:, None] - knots[:-1]) / np.diff(knots), 0, 1)
+
+
 def composition(peptides: Encoded) -> NDArray:
     return tally(peptides, peptides.code, NOTHING + 1)[:, :NOTHING]
 

@@ -139,7 +139,7 @@ class ResponseSet:
     @property
     def protein_names(self) -> list[str]:
         """A name for each row."""
-        return [self.proteome.names[protein] for protein in self.table["protein"]]
+        return pl.Series(self.proteome.names).gather(self.table["protein"]).to_list()
 
     def where(self, rows: pl.Expr | NDArray[np.bool_]) -> "ResponseSet":
         return replace(self, table=self.table.filter(rows))

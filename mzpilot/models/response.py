@@ -16,6 +16,7 @@ from mzpilot.models.card import Features
 from mzpilot.models.encoding import NOTHING, Stretches
 from mzpilot.models.esp import esp_blocks
 from mzpilot.models.runtime import Progress, no_progress
+from mzpilot.models.surroundings import surroundings
 
 MIN_MASS_DA, MAX_MASS_DA = 600.0, 2800.0
 CALL_LOW, CALL_HIGH = "low up to", "high from"
@@ -88,8 +89,10 @@ def response_blocks(peptides: Stretches) -> features.Blocks:
                 np.exp(-to_end / 25),
                 from_start / (from_start + to_end + 1) - 0.5,
                 np.log((peptides.protein_end - peptides.protein_start) / 500) / 2,
+                *(from_start <= limit for limit in (10, 20, 30, 45)),
             ]
         ),
+        **surroundings(peptides),
     }
 
 
@@ -99,7 +102,7 @@ def _probe() -> Stretches:
 
 
 def response_layout() -> Features:
-    return features.layout("response", 1, response_blocks(_probe()))
+    return features.layout("response", 2, response_blocks(_probe()))
 
 
 def esp_layout() -> Features:

@@ -42,7 +42,7 @@ def _compare(data: LabData, model: PeptideModel | None, scope: str) -> Compariso
             found = data.marks(each)
             if not found:
                 raise UserError(
-                    f"There is too little to test on: among {scope}, {_TOO_LITTLE[data.kind]}. Give more data."
+                    f"Too little to test on: among {scope}, {_TOO_LITTLE[data.kind]}. Give more data."
                 )
             marks[name] = found
     chance = {}
@@ -92,9 +92,9 @@ def train(data: LabData, job: TrainingJob, progress: Progress = no_progress) -> 
     from mzpilot.models.training.export import with_scores
 
     rest, held_out = data.split()
-    if rest.count_peptides() < MIN_TRAINING_PEPTIDES:
+    if (count := rest.count_peptides()) < MIN_TRAINING_PEPTIDES:
         raise UserError(
-            f"Only {rest.count_peptides()} peptides are left to train on once a fifth of the proteins is held out. "
+            f"Only {count} peptides are left to train on, with a fifth of the proteins held out. "
             f"Give data with at least {MIN_TRAINING_PEPTIDES}; thousands are better."
         )
     scope = "the held-out proteins"

@@ -31,6 +31,7 @@ SOURCES = {
         ("rpe1_dda_hcd", *_DEEP_PHOSPHO),
         ("rpe1_dia_hcd", *_DEEP_PHOSPHO),
         ("u2os_dia_hcd", *_DEEP_PHOSPHO),
+        ("dilution_dia_hcd", *_DEEP_PHOSPHO),
         ("milk_velos_hcd", "github.com/pFindStudio/pDeep3", "Apache-2.0"),
         ("proteometools_hcd", *_PROTEOME_TOOLS),
         ("charge_panhuman", f"{_PAN_HUMAN}, github.com/lmsac/DeepDIA", "BSD-3-Clause"),
@@ -41,10 +42,24 @@ SOURCES = {
     )
 }
 RESPONSE_SETS = tuple(SOURCES)[:10]
-FRAGMENT_SETS = ("rpe1_dda_hcd", "rpe1_dia_hcd", "u2os_dia_hcd", "milk_velos_hcd", "proteometools_hcd")
+# A model predicts as for the first of its sets.
+FRAGMENT_SETS = (
+    "rpe1_dda_hcd",
+    "rpe1_dia_hcd",
+    "u2os_dia_hcd",
+    "dilution_dia_hcd",
+    "milk_velos_hcd",
+    "proteometools_hcd",
+)
 RETENTION_SETS = ("panhuman_irt", "proteometools_irt", "yeast_minutes", "rpe1_irt")
 # Unlike the library, these know of 4+.
-SETS_WITH_CHARGES = ("ecoli_ropers2021", "mouse_vilallongue2022", "mouse_habowski2020")
+SETS_WITH_CHARGES = (
+    "ecoli_ropers2021",
+    "mouse_vilallongue2022",
+    "mouse_habowski2020",
+    "hye_swath_navarro2016",
+)
+_DETECTION_SETS = (("libraries", "charge_panhuman", "human"), ("retention", "yeast_minutes", "yeast"))
 
 
 def split(measured: Measured) -> tuple[Measured, Measured]:
@@ -81,6 +96,15 @@ class PublicData:
         measured = self.table("peptides/response", name)
         organisms = {name for names in measured.table["organism"].unique() for name in names.split(";")}
         return ResponseSet.match(measured, self.candidates(*sorted(organisms)))
+
+    def detections(self) -> list[ResponseSet]:
+        """Deep libraries, which say which of a protein's peptides can be seen but not how strongly."""
+        sets = []
+        for subfolder, name, organism in _DETECTION_SETS:
+            listed = self.table(subfolder, name)
+            seen = Measured(listed.source, listed.table.select("peptide", intensity=1.0))
+            sets.append(ResponseSet.match(seen, self.candidates(organism)))
+        return sets
 
     def fragments(self, name: str) -> Measured:
         return self.table("libraries", name)

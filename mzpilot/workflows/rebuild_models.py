@@ -1,8 +1,9 @@
 """Training the shipped models from the public data, and marking them on its test side."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from mzpilot.errors import UserError
 from mzpilot.formats.files import write_bytes
 from mzpilot.models import evaluation
 from mzpilot.models.charge import ChargeModel
@@ -51,7 +52,9 @@ def _scored(file: ModelFile, test: Measured, marks: Marks) -> ModelFile:
 
 def _response(public: PublicData, training: fit.Training) -> ModelFile:
     # Every set is trained on, so the card has no test score: the benchmark leaves one out at a time.
-    return fit.fit_response([public.response(name) for name in RESPONSE_SETS], training).file
+    return fit.fit_response(
+        [public.response(name) for name in RESPONSE_SETS], training, public.detections()
+    ).file
 
 
 def _fragments(public: PublicData, training: fit.Training) -> ModelFile:
@@ -72,6 +75,7 @@ def _charge(public: PublicData, training: fit.Training) -> ModelFile:
     return _scored(model.file, sets[0], mark_charge(model, sets[0]))
 
 
+# By the name of the file that each one makes.
 BUILDERS: dict[str, Callable[[PublicData, fit.Training], ModelFile]] = {
     "charge": _charge,
     "retention": _retention,
@@ -80,9 +84,16 @@ BUILDERS: dict[str, Callable[[PublicData, fit.Training], ModelFile]] = {
 }
 
 
+def chosen_models(names: Sequence[str]) -> list[str]:
+    """The named models, or all."""
+    if unknown := [name for name in names if name not in BUILDERS]:
+        raise UserError(f"No shipped model is named {unknown[0]!r}. Choose from: {', '.join(BUILDERS)}.")
+    return list(dict.fromkeys(names or BUILDERS))
+
+
 def rebuild(
-    kind: str, public: PublicData, folder: Path, seed: int = 0, progress: Progress = no_progress
+    name: str, public: PublicData, folder: Path, seed: int = 0, progress: Progress = no_progress
 ) -> Path:
-    path = folder / f"{kind}.onnx"
-    write_bytes(path, BUILDERS[kind](public, fit.Training(abs(seed), progress=progress)).content)
+    path = folder / f"{name}.onnx"
+    write_bytes(path, BUILDERS[name](public, fit.Training(abs(seed), progress=progress)).content)
     return path

@@ -1,5 +1,9 @@
-"""`predict`, `train`, `evaluate` and `rebuild-models`: the peptide models alone."""
+"""`predict`, `train`, `evaluate` and `rebuild-models`: the models alone.
 
+`train` and `evaluate` have a subcommand for each model, so that each can have flags of its own.
+"""
+
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -11,43 +15,57 @@ if TYPE_CHECKING:
     import polars as pl
 
     from mzpilot.models.evaluation import Comparison
-    from mzpilot.workflows.lab_data import LabData
+    from mzpilot.workflows.lab_data import Kind, LabData
+    from mzpilot.workflows.lab_models import TrainingJob
 
 Out = Annotated[Path, Parameter(name=["--out", "-o"], help="The file to write.")]
-Model = Annotated[Path | None, Parameter(help="A model from `mzpilot train`, in place of the default.")]
-Peptides = Annotated[Path, Parameter(help="A table with a `peptide` column in ProForma, or a bare list.")]
-Kind = Annotated[Literal["response", "fragments", "retention", "charge"], Parameter(help="Which model.")]
-Data = Annotated[
-    Path, Parameter(help="MaxQuant, FragPipe or DIA-NN tables, spectral libraries, or run folders.")
+ModelOut = Annotated[
+    Path, Parameter(name=["--out", "-o"], help="The .onnx file to write. A page of plots goes beside it.")
 ]
-Fasta = Annotated[Path | None, Parameter(help="The proteins that were searched. Response needs them.")]
+Page = Annotated[Path | None, Parameter(name=["--out", "-o"], help="An .html page of plots to write.")]
+Model = Annotated[Path | None, Parameter(help="A model from `mzpilot train`, in place of the default.")]
+Rival = Annotated[Path | None, Parameter(help="A model from `mzpilot train`, to set beside the default.")]
+Peptides = Annotated[Path, Parameter(help="A table with a `peptide` column in ProForma, or a bare list.")]
+Data = Annotated[
+    Path,
+    Parameter(help="Unlabelled MaxQuant, FragPipe or DIA-NN tables, spectral libraries, or run folders."),
+]
+Fasta = Annotated[Path, Parameter(help="The proteins that were searched, to know what was not seen.")]
 FixedMods = Annotated[
     tuple[str, ...],
     Parameter(help="A modification that the files do not spell out, or `none`. May be repeated."),
 ]
+FromScratch = Annotated[bool, Parameter(help="Do not start from the default. This needs far more data.")]
+Seed = Annotated[int, Parameter(help="The same data and seed give the same model.")]
 _ALKYLATED = ("C=Carbamidomethyl",)
+
+predict = App(name="predict", help="Predict peptides' response, fragments, retention or charge.")
+train = App(name="train", help="Fit a model to your own data, and see whether it beats the default.")
+evaluate = App(name="evaluate", help="Score the default model on your own data, and yours beside it.")
 
 
 def register(app: App) -> None:
-    predict = App(name="predict", help="Predict peptides' response, fragments, retention or charge.")
-    for command in (response, fragments, retention, charge):
-        predict.command(command)
     for entry in (predict, train, evaluate, rebuild_models):
         app.command(entry)
 
 
-def _write(table: "pl.DataFrame", out: Path) -> None:
+def _protect(outputs: list[Path | None], *inputs: Path | None) -> None:
+    from mzpilot.formats.overwriting import protect_inputs
+
+    protect_inputs(outputs, inputs)
+
+
+def _write(table: "pl.DataFrame", out: Path, next_step: str) -> None:
     from mzpilot.formats.output import write_table
 
     write_table(table, out)
-    say(f"Wrote {len(table):,} rows to {out}.")
     flagged = table["flags"].filter(table["flags"] != "")
     if len(flagged):
-        note(
-            f"{len(flagged):,} rows lie outside what the model knows (the first: {flagged[0]}). See `flags`."
-        )
+        note(f"Outside what the model knows: {len(flagged):,} rows (the first: {flagged[0]}). See `flags`.")
+    say(f"Wrote {len(table):,} rows to {out}. {next_step}")
 
 
+@predict.command
 def response(
     *, fasta: Path, out: Out, targets: Path | None = None, model: Model = None, threads: int = 2
 ) -> None:
@@ -62,35 +80,42 @@ def response(
     from mzpilot.models.response import ResponseModel
     from mzpilot.workflows.predict import predict_response
 
+    _protect([out], fasta, targets, model)
     with progress("Ranking peptides") as advance:
         table, barren = predict_response(ResponseModel.load(model, threads), fasta, targets, advance)
-    _write(table, out)
     if barren:
-        note(
-            f"{len(barren):,} proteins have no such peptide: {', '.join(barren[:5])}{', ...' * (len(barren) > 5)}"
-        )
+        shown = ", ".join(barren[:5]) + ", ..." * (len(barren) > 5)
+        note(f"No such peptide in {len(barren):,} proteins: {shown}")
+    _write(
+        table, out, "`mzpilot design` also checks that peptides are unique and stable, and makes an assay."
+    )
 
 
+@predict.command
 def fragments(peptides: Peptides, *, out: Out, model: Model = None) -> None:
     """The relative intensities of b and y ions. The table also needs a `charge` column."""
     from mzpilot.models.fragments import FragmentModel
     from mzpilot.workflows.predict import predict_fragments
 
+    _protect([out], peptides, model)
     with progress("Predicting fragments") as advance:
         table = predict_fragments(FragmentModel.load(model), peptides, advance)
-    _write(table, out)
+    _write(table, out, "`mzpilot design --targets` turns peptides into transitions.")
 
 
+@predict.command
 def retention(peptides: Peptides, *, out: Out, model: Model = None) -> None:
     """Retention on the iRT scale."""
     from mzpilot.models.retention import RetentionModel
     from mzpilot.workflows.predict import predict_retention
 
+    _protect([out], peptides, model)
     with progress("Predicting retention") as advance:
         table = predict_retention(RetentionModel.load(model), peptides, advance)
-    _write(table, out)
+    _write(table, out, "`mzpilot design --calibrate` turns iRT into minutes on your gradient.")
 
 
+@predict.command
 def charge(peptides: Peptides, *, out: Out, model: Model = None, max_charge: int = 3) -> None:
     """The best precursor charge, and the probability of each.
 
@@ -101,12 +126,13 @@ def charge(peptides: Peptides, *, out: Out, model: Model = None, max_charge: int
     from mzpilot.models.charge import ChargeModel
     from mzpilot.workflows.predict import predict_charge
 
+    _protect([out], peptides, model)
     with progress("Predicting charges") as advance:
         table = predict_charge(ChargeModel.load(model), peptides, max_charge, advance)
-    _write(table, out)
+    _write(table, out, "`mzpilot predict fragments` takes this table as it is.")
 
 
-def _read(kind: Kind, paths: tuple[Path, ...], fasta: Path | None, fixed_mod: tuple[str, ...]) -> "LabData":
+def _read(kind: "Kind", paths: tuple[Path, ...], fasta: Path | None, fixed_mod: tuple[str, ...]) -> "LabData":
     from mzpilot.chemistry.modifications import ModificationRule
     from mzpilot.workflows.lab_data import LabData
 
@@ -120,82 +146,125 @@ def _show(comparison: "Comparison", report: Path | None) -> None:
     say(f"Scores on {comparison.scope}:")
     for name, *cells in [("", *table.columns[1:]), *table.iter_rows()]:
         say(f"{name:<28}" + "".join(f"{cell:>12}" for cell in cells))
-    say(comparison.verdict())
     if report:
         from mzpilot.reports.model_report import write_model_report
 
         write_model_report(report, comparison)
         say(f"Wrote {report}.")
+    say(comparison.verdict())
 
 
-def train(
-    kind: Kind,
-    /,
-    *data: Data,
-    out: Out,
-    fasta: Fasta = None,
-    fixed_mod: FixedMods = _ALKYLATED,
-    method: Literal["networks", "esp"] = "networks",
-    trees: int = 500,
-    from_scratch: bool = False,
-    seed: int = 0,
+def _train(
+    kind: "Kind", data: tuple[Path, ...], fasta: Path | None, fixed_mod: tuple[str, ...], job: "TrainingJob"
 ) -> None:
-    """Fit a model to your own unlabelled data, and see on held-out proteins whether it beats the default.
-
-    A page with plots is written beside the model.
-
-    Parameters
-    ----------
-    method: For response, `esp` is the published random forest.
-    trees: The size of an ESP forest.
-    from_scratch: Do not start from the default model. This needs far more data.
-    seed: The same data and seed give the same model.
-    """
     from mzpilot.workflows import lab_models
 
-    job = lab_models.TrainingJob(out, method == "esp", trees, from_scratch, seed)
-    job.check(kind)
+    _protect([job.out, job.report], *data, fasta)
     measurements = _read(kind, data, fasta, fixed_mod)
     with progress("Training") as advance:
         comparison = lab_models.train(measurements, job, advance)
-    say(f"Wrote {out}.")
-    _show(comparison, out.with_suffix(".html"))
+    say(f"Wrote {job.out}.")
+    _show(comparison, job.report)
 
 
-def evaluate(
-    kind: Kind,
-    /,
-    *data: Data,
-    model: Annotated[Path | None, Parameter(help="A model to set beside the default.")] = None,
-    out: Annotated[
-        Path | None, Parameter(name=["--out", "-o"], help="An HTML page of plots to write.")
-    ] = None,
-    fasta: Fasta = None,
-    fixed_mod: FixedMods = _ALKYLATED,
+def _evaluate(
+    kind: "Kind",
+    data: tuple[Path, ...],
+    fasta: Path | None,
+    fixed_mod: tuple[str, ...],
+    model: Path | None,
+    out: Path | None,
 ) -> None:
-    """Score the default model on your own unlabelled data, and a model of yours beside it."""
     from mzpilot.workflows import lab_models
 
+    _protect([out], *data, fasta, model)
+    lab_models.check_page(out)
     measurements = _read(kind, data, fasta, fixed_mod)
     with progress("Scoring"):
         comparison = lab_models.evaluate(measurements, model, note)
     _show(comparison, out)
 
 
-def rebuild_models(data: Path, *, out: Path, only: Kind | None = None, seed: int = 0) -> None:
+@train.command(name="response")
+def train_response(
+    *data: Data,
+    fasta: Fasta,
+    out: ModelOut,
+    method: Literal["networks", "esp"] = "networks",
+    trees: int = 500,
+    from_scratch: FromScratch = False,
+    seed: Seed = 0,
+) -> None:
+    """Which of a protein's peptides respond best, from peptide intensities.
+
+    Parameters
+    ----------
+    method: `esp` is the published random forest.
+    trees: The size of an ESP forest.
+    """
+    from mzpilot.workflows.lab_models import TrainingJob
+
+    _train("response", data, fasta, (), TrainingJob(out, method == "esp", trees, from_scratch, seed))
+
+
+@evaluate.command(name="response")
+def evaluate_response(*data: Data, fasta: Fasta, model: Rival = None, out: Page = None) -> None:
+    """Which of a protein's peptides respond best, from peptide intensities."""
+    _evaluate("response", data, fasta, (), model, out)
+
+
+def _lab_commands(kind: "Kind") -> tuple[Callable[..., None], Callable[..., None]]:
+    def train_model(
+        *data: Data,
+        out: ModelOut,
+        fixed_mod: FixedMods = _ALKYLATED,
+        from_scratch: FromScratch = False,
+        seed: Seed = 0,
+    ) -> None:
+        from mzpilot.workflows.lab_models import TrainingJob
+
+        _train(kind, data, None, fixed_mod, TrainingJob(out, from_scratch=from_scratch, seed=seed))
+
+    def evaluate_model(
+        *data: Data, model: Rival = None, out: Page = None, fixed_mod: FixedMods = _ALKYLATED
+    ) -> None:
+        _evaluate(kind, data, None, fixed_mod, model, out)
+
+    return train_model, evaluate_model
+
+
+_FROM_PEPTIDES_ALONE: dict["Kind", str] = {
+    "fragments": "The intensities of b and y ions, from spectra.",
+    "retention": "Retention, from peptides' times on any gradient.",
+    "charge": "The best precursor charge, from identified precursors.",
+}
+for _kind, _summary in _FROM_PEPTIDES_ALONE.items():
+    for _group, _command in zip((train, evaluate), _lab_commands(_kind), strict=True):
+        _group.command(_command, name=_kind, help=_summary)
+
+
+def rebuild_models(
+    data: Path,
+    *,
+    out: Annotated[Path, Parameter(name=["--out", "-o"])],
+    only: tuple[str, ...] = (),
+    seed: int = 0,
+) -> None:
     """Train the shipped models again from the public data. For maintainers.
 
     Parameters
     ----------
-    data: The folder with peptides/, libraries/ and retention/.
+    data: The folder of public data sets.
     out: The folder to write, such as mzpilot/models/shipped.
-    only: One model, and not all four.
+    only: A model's name, such as charge; repeat for more. By default, all.
     seed: The shipped models have 0.
     """
     from mzpilot.workflows.public_data import PublicData
-    from mzpilot.workflows.rebuild_models import BUILDERS, rebuild
+    from mzpilot.workflows.rebuild_models import chosen_models, rebuild
 
     public = PublicData(data)
-    for kind in [only] if only else BUILDERS:
-        with progress(f"Training the {kind} model") as advance:
-            say(f"Wrote {rebuild(kind, public, out, seed, advance)}.")
+    for name in chosen_models(only):
+        with progress(f"Training the {name} model") as advance:
+            path = rebuild(name, public, out, seed, advance)
+        say(f"Wrote {path}.")
+    say("benchmarks/models.py measures the models that are in the package.")

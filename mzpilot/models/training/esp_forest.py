@@ -27,6 +27,7 @@ PROPERTIES_PER_SPLIT = 90
 FALSE_CALL_RATE = 0.1
 DEFAULT_TREES = 500
 _MIN_CLASS = 10
+_TIE = 1e-5  # keeps votes that equal a limit inside the no-call region
 _IMPORTANCE_ROWS = 200  # of each class, for each tree
 
 
@@ -122,9 +123,9 @@ def balanced_forest(
 
 
 def no_call_region(votes: NDArray, is_high: NDArray[np.bool_]) -> tuple[float, float]:
-    """The shares of votes between which no call is made, so that at most a tenth of either class is miscalled."""
-    low = np.quantile(votes[is_high], FALSE_CALL_RATE)
-    high = np.quantile(votes[~is_high], 1 - FALSE_CALL_RATE)
+    """The shares of votes between which no call is made, so that at most a tenth of a class is miscalled."""
+    low = np.quantile(votes[is_high], FALSE_CALL_RATE, method="lower") - _TIE
+    high = np.quantile(votes[~is_high], 1 - FALSE_CALL_RATE, method="higher") + _TIE
     return (float(low), float(high)) if low < high else (float(low + high) / 2,) * 2
 
 
@@ -135,8 +136,8 @@ def fit_esp(
     is_high = labels["is_high"].to_numpy()
     if min(is_high.sum(), (~is_high).sum()) < _MIN_CLASS:
         raise UserError(
-            f"ESP needs {_MIN_CLASS} high and {_MIN_CLASS} low peptides from proteins with {MIN_PEPTIDES} or more "
-            f"steady peptides, and these data give {is_high.sum()} and {(~is_high).sum()}. "
+            f"ESP needs {_MIN_CLASS} high and {_MIN_CLASS} low peptides from proteins with {MIN_PEPTIDES} "
+            f"or more steady peptides, and these data give {is_high.sum()} and {(~is_high).sum()}. "
             "Give deeper runs, which must be replicates and not fractions."
         )
     peptides = [Peptide(sequence) for sequence in labels["sequence"]]

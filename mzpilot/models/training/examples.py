@@ -20,7 +20,7 @@ from mzpilot.models.measurements import (
     parse_peptides,
     precursors,
 )
-from mzpilot.models.response import locate, response_blocks
+from mzpilot.models.response import locate, response_blocks, response_layout
 from mzpilot.models.retention import IRT_CENTRE, IRT_UNIT, retention_blocks
 from mzpilot.models.training.network import Examples, Floats
 
@@ -28,16 +28,22 @@ _BATCH = 2048
 _RESPONSE_DECADES = 2.0  # a peptide this far below its protein's best is little better than an unseen one
 _ABSENT_SHARE = 0.1  # of the usual rate of detection, below which a kind of peptide was not searched for
 _ENOUGH_EXPECTED = 20
+_DETECTION_WORTH = 0.3  # of being listed in a set that has no intensities
+_MIN_DETECTIONS = 4  # of a protein in such a set
+_FRAGMENT_POWER = 1.5  # above 1, the strongest ions count for more, and they become the transitions
+_CHARGE_POWER = 3  # a peptide that is as strong at two charges says little about which to choose
 
 
 def stacked(blocks: Callable[[slice], features.Blocks], count: int) -> Floats:
     return np.concatenate([features.matrix(blocks(rows)) for rows in batches(count, _BATCH)])
 
 
-def _pooled(parts: Sequence[tuple[Floats, NDArray, NDArray[np.intp]]]) -> Examples:
+def _pooled(parts: Sequence[tuple[Floats, NDArray, NDArray[np.intp]]], power: float = 1.0) -> Examples:
+    """Softmax targets that were raised to a `power` give outputs that must be divided by it."""
     inputs, targets, sizes = (np.concatenate(column) for column in zip(*parts, strict=True))
+    targets = targets.astype(np.float32).reshape(len(inputs), -1)
     source = np.repeat(np.arange(len(parts)), [len(part[2]) for part in parts])
-    return Examples(inputs, targets.astype(np.float32).reshape(len(inputs), -1), sizes, source)
+    return Examples(inputs, targets, sizes, source, np.eye(targets.shape[1], dtype=np.float32) / power)
 
 
 def retention_examples(sets: Sequence[Measured]) -> Examples:
@@ -68,12 +74,12 @@ def charge_examples(sets: Sequence[Measured]) -> Examples:
         names, shares = charge_shares(table)
         peptides = parse_peptides(names)
         inputs = stacked(lambda rows: charge_blocks(peptides[rows]), len(peptides))
-        return inputs, shares, np.ones(len(peptides), np.intp)
+        return inputs, shares**_CHARGE_POWER, np.ones(len(peptides), np.intp)
 
     return _pooled([part(measured.table) for measured in sets])
 
 
-def fragment_examples(sets: Sequence[Measured], power: float = 1.0) -> Examples:
+def fragment_examples(sets: Sequence[Measured]) -> Examples:
     """An ion with no row counts as absent, unless its set leaves out all ions of that kind or ordinal."""
 
     def part(table: pl.DataFrame) -> tuple[Floats, NDArray, NDArray[np.intp]]:
@@ -85,21 +91,19 @@ def fragment_examples(sets: Sequence[Measured], power: float = 1.0) -> Examples:
         owner, before = bonds(length)
         first_bond = np.cumsum(length - 1) - (length - 1)
         ions = table.join(listed, on=PRECURSOR)
-        targets = np.zeros((len(owner), len(IONS)))
+        targets, shortest = np.zeros((len(owner), len(IONS))), table["ordinal"].to_numpy().min()
         for column, (ion_type, ion_charge) in enumerate(IONS):
             found = ions.filter(ion_type=ion_type, fragment_charge=ion_charge)
             of, ordinal = found["precursor"].to_numpy(), found["ordinal"].to_numpy()
             bond = first_bond[of] + (ordinal if ion_type == "b" else length[of] - ordinal) - 1
-            targets[bond, column] = found["intensity"].to_numpy() ** power
-            too_short = (before if ion_type == "b" else length[owner] - before) < table[
-                "ordinal"
-            ].to_numpy().min()
+            targets[bond, column] = found["intensity"].to_numpy() ** _FRAGMENT_POWER
+            too_short = (before if ion_type == "b" else length[owner] - before) < shortest
             targets[too_short | (ion_charge > charge[owner]) | found.is_empty(), column] = np.nan
         totals = np.add.reduceat(np.nansum(targets, axis=1), first_bond)
         inputs = stacked(lambda rows: fragment_blocks(peptides[rows], charge[rows]), len(peptides))
         return inputs, targets / totals[owner, None] * 4, length - 1
 
-    return _pooled([part(measured.table) for measured in sets])
+    return _pooled([part(measured.table) for measured in sets], _FRAGMENT_POWER)
 
 
 def searchable(data: ResponseSet) -> ResponseSet:
@@ -128,12 +132,32 @@ def relevance(table: pl.DataFrame) -> NDArray[np.float64]:
     return table.select((intensity > 0) * (0.1 + 0.6 * level + 0.3 * is_top)).to_series().to_numpy()
 
 
-def response_examples(sets: Sequence[ResponseSet]) -> Examples:
-    def part(data: ResponseSet) -> tuple[Floats, NDArray, NDArray[np.intp]]:
-        peptides = data.peptides
-        inputs = stacked(
-            lambda rows: response_blocks(locate(data.proteome, peptides.take(rows))), len(peptides)
+def response_examples(sets: Sequence[ResponseSet], detections: Sequence[ResponseSet] = ()) -> Examples:
+    """A row a candidate and a column a set. The model is the mean over `sets`: `detections` only teach."""
+    seen = pl.col("intensity") > 0
+    everything = [*sets, *(data.where(seen.sum().over("protein") >= _MIN_DETECTIONS) for data in detections)]
+    cells = pl.concat(
+        data.table.select(
+            "row",
+            "sequence",
+            name=pl.Series(data.protein_names, dtype=pl.String),
+            column=pl.lit(at),
+            worth=pl.Series(relevance(data.table)) if at < len(sets) else seen * _DETECTION_WORTH,
         )
-        return inputs, relevance(data.table), data.sizes
-
-    return _pooled([part(data) for data in sets])
+        for at, data in enumerate(everything)
+    )
+    # A protein that several sets saw is computed, and trained on, once.
+    rows = cells.unique(["name", "sequence"], keep="first", maintain_order=True)
+    rows = rows.sort("name", maintain_order=True).with_row_index("place")
+    cells = cells.join(rows.select("name", "sequence", "place"), on=["name", "sequence"])
+    targets = np.full((len(rows), len(everything)), np.nan, np.float32)
+    targets[cells["place"].to_numpy(), cells["column"].to_numpy()] = cells["worth"].to_numpy()
+    inputs = np.empty((len(rows), response_layout().width), np.float32)
+    for at, data in enumerate(everything):
+        place, row = rows.filter(column=at).select("place", "row").to_numpy().T
+        for some in batches(len(row), _BATCH):
+            located = locate(data.proteome, data.candidates.digest.take(row[some]))
+            inputs[place[some]] = features.matrix(response_blocks(located))
+    sizes = rows["name"].rle().struct.field("len").to_numpy().astype(np.intp)
+    blend = np.array([1 / len(sets)] * len(sets) + [0] * len(detections) + [1], np.float32)
+    return Examples(inputs, targets, sizes, np.zeros_like(sizes), blend[:, None])

@@ -18,13 +18,26 @@ from mzpilot.models.retention import RetentionModel, match_scale, retention_layo
 from mzpilot.models.runtime import ModelFile, Progress, no_progress
 from mzpilot.models.training import examples as build
 from mzpilot.models.training.export import export, network_layers
-from mzpilot.models.training.network import Examples, Recipe, fit_networks, ranking_gradient, robust_gradient
+from mzpilot.models.training.network import (
+    Examples,
+    Recipe,
+    fit_networks,
+    ranking_gradient,
+    robust_gradient,
+    shared_ranking_gradient,
+)
 
 RECIPES = {
-    "response": Recipe((128, 64), members=2, epochs=4, batch_rows=1024, unnamed_share=0.5),
-    "fragments": Recipe((256, 128), members=1, epochs=6, batch_rows=1024, unnamed_share=0.5),
-    "retention": Recipe((256, 128), members=1, epochs=10),
-    "charge": Recipe((96, 48), members=1, epochs=4),
+    "response": Recipe((256, 128), members=2, epochs=7, batch_rows=1536, decay=0.5),
+    "fragments": Recipe((192, 192, 128), members=3, epochs=10, batch_rows=1024, decay=0.3, unnamed_share=0.1),
+    "retention": Recipe((192, 128, 64), members=3, epochs=14, decay=0.7),
+    "charge": Recipe((96, 48), members=4, epochs=8, decay=0.5),
+}
+_GRADIENTS = {
+    "response": shared_ranking_gradient,
+    "fragments": ranking_gradient,
+    "retention": robust_gradient,
+    "charge": ranking_gradient,
 }
 _ONWARDS: dict[str, Any] = {"epochs": 6, "rate": 0.0003, "decay": 0.0}  # gentle, to keep what the base knows
 _ALIGNER = Recipe((64, 32), members=1, epochs=3, batch_rows=256)
@@ -60,8 +73,10 @@ def _fit(
     kind, base = layout.name, training.base
     recipe = training.recipe or _recipe(kind, training, len(examples.features))
     starts = network_layers(base.file) if base else []
-    gradient = robust_gradient if kind == "retention" else ranking_gradient
-    members = fit_networks(examples, gradient, recipe, training.seed, starts, training.progress)
+    if starts:
+        hidden = tuple(len(bias) for _, bias in starts[0][:-1])
+        recipe = replace(recipe, hidden=hidden, members=len(starts))
+    members = fit_networks(examples, _GRADIENTS[kind], recipe, training.seed, starts, training.progress)
     card = Card(
         kind,
         "networks",
@@ -78,10 +93,14 @@ def _distinct_peptides(sets: Sequence[Measured]) -> list[Peptide]:
     return parse_peptides(pl.concat([measured.table["peptide"] for measured in sets]).unique())
 
 
-def fit_response(sets: Sequence[ResponseSet], training: Training) -> ResponseModel:
-    sets = [build.searchable(data) for data in sets]
+def fit_response(
+    sets: Sequence[ResponseSet], training: Training, detections: Sequence[ResponseSet] = ()
+) -> ResponseModel:
+    """`detections` are sets that say only which peptides were seen."""
+    sets, detections = ([build.searchable(data) for data in group] for group in (sets, detections))
     peptides = alkylated(pl.concat([data.table["sequence"] for data in sets]).unique())
-    return ResponseModel(_fit(response_layout(), build.response_examples(sets), sets, training, peptides))
+    examples = build.response_examples(sets, detections)
+    return ResponseModel(_fit(response_layout(), examples, [*sets, *detections], training, peptides))
 
 
 def fit_fragments(sets: Sequence[Measured], training: Training) -> FragmentModel:

@@ -4,6 +4,7 @@ The squared loss has the gradient `output - target`. So a step towards `output -
 loss whose gradient we can write down, and `partial_fit` does the rest.
 """
 
+import contextlib
 import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -22,11 +23,9 @@ Floats = NDArray[np.float32]
 Layers = list[tuple[Floats, Floats]]  # weights and biases
 Gradient = Callable[[Floats, Floats, NDArray[np.intp]], Floats]  # of outputs, targets and group sizes
 
-_RATE_STAGES = (
-    (0.0, 1.0),
-    (0.6, 0.3),
-    (0.85, 0.1),
-)  # from this share of the steps on, this share of the rate
+# From this share of the steps on, this share of the rate.
+_RATE_STAGES = ((0.0, 1.0), (0.6, 0.3), (0.85, 0.1))
+_MAX_LOGIT = 30
 _AVERAGED_SHARE = 0.15
 
 
@@ -38,6 +37,7 @@ class Examples:
     targets: Floats  # a column an output; NaN where nothing is known
     sizes: NDArray[np.intp]  # of each group
     source: NDArray[np.intp]  # each group's data set, counted from 0
+    blend: Floats  # from the outputs that are trained, in rows, to those of the finished model
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,8 @@ class Recipe:
     batch_rows: int = 512
     rate: float = 0.002
     decay: float = 0.1  # of the weights, as a multiple of the rate
-    input_dropout: float = 0.0
-    # The network is told each group's source, so that one lab's quirks need not pass for chemistry. It
-    # predicts with none given: as for the first source or, if this share of groups comes unnamed, as for any.
+    # The network is told each group's source, so that one lab's quirks need not pass for chemistry, and it
+    # predicts as for the first source. This share of the other sources' groups is passed off as the first's.
     unnamed_share: float = 0.0
 
 
@@ -64,6 +63,16 @@ def ranking_gradient(outputs: Floats, targets: Floats, sizes: NDArray[np.intp]) 
     logits, targets = np.where(known, outputs, -np.inf), np.nan_to_num(targets)
     odds = np.exp(logits - by_group(np.maximum, logits))
     return (odds / by_group(np.add, odds) * by_group(np.add, targets) - targets).astype(np.float32)
+
+
+def shared_ranking_gradient(outputs: Floats, targets: Floats, sizes: NDArray[np.intp]) -> Floats:
+    """The same loss for each column apart, whose score is its own output plus the last, which all share."""
+    starts, known = np.cumsum(sizes) - sizes, ~np.isnan(targets)
+    logits, targets = outputs[:, :-1] + outputs[:, -1:], np.where(known, targets, 0)
+    odds = known * np.exp(np.clip(logits, -_MAX_LOGIT, _MAX_LOGIT))
+    scale = np.add.reduceat(targets, starts) / np.add.reduceat(odds, starts).clip(min=np.exp(-_MAX_LOGIT))
+    own = odds * np.repeat(scale, sizes, axis=0) - targets
+    return np.column_stack([own, own.sum(axis=1)]).astype(np.float32)
 
 
 def robust_gradient(outputs: Floats, targets: Floats, sizes: NDArray[np.intp]) -> Floats:
@@ -99,7 +108,7 @@ def _restart(network: MLPRegressor, inputs: Floats, targets: Floats) -> None:
 
 
 def _random_layers(examples: Examples, hidden: Sequence[int], rng: np.random.Generator) -> Layers:
-    widths = [examples.features.shape[1], *hidden, examples.targets.shape[1]]
+    widths = [examples.features.shape[1], *hidden, len(examples.blend)]
     layers = [
         (rng.normal(0, inputs**-0.5, (inputs, outputs)).astype(np.float32), np.zeros(outputs, np.float32))
         for inputs, outputs in itertools.pairwise(widths)
@@ -114,18 +123,19 @@ def _batches(
 ) -> Iterator[tuple[Floats, Floats, NDArray[np.intp]]]:
     starts = np.cumsum(examples.sizes) - examples.sizes
     names = np.eye(examples.source.max() + 1, dtype=np.float32)
-    if not recipe.unnamed_share:
-        names[0] = 0
+    names[0] = 0
     for _ in range(recipe.epochs):
         for groups in np.array_split(rng.permutation(len(starts)), per_epoch):
             sizes = examples.sizes[groups]
             rows = spans(starts[groups], sizes)
-            inputs = examples.features[rows]
-            if recipe.input_dropout:
-                inputs *= rng.integers(256, size=inputs.shape, dtype=np.uint8) >= recipe.input_dropout * 256
-                inputs /= 1 - recipe.input_dropout
             named = names[examples.source[groups]] * (rng.random((len(groups), 1)) >= recipe.unnamed_share)
-            yield np.hstack([inputs, np.repeat(named, sizes, axis=0)]), examples.targets[rows], sizes
+            inputs = np.hstack([examples.features[rows], np.repeat(named, sizes, axis=0)])
+            yield inputs, examples.targets[rows], sizes
+
+
+def _blended(layers: Layers, blend: NDArray) -> Layers:
+    weights, bias = layers[-1]
+    return [*layers[:-1], (weights @ blend, bias @ blend)]
 
 
 def _fit_member(
@@ -145,7 +155,7 @@ def _fit_member(
     averaged = max(1, int(_AVERAGED_SHARE * steps))
     means = [np.zeros_like(values) for values in network.coefs_ + network.intercepts_]
     for step, (inputs, targets, sizes) in enumerate(_batches(examples, recipe, per_epoch, rng)):
-        outputs = network.predict(inputs).reshape(targets.shape)
+        outputs = network.predict(inputs).reshape(len(inputs), -1)
         aim = (outputs - gradient(outputs, targets, sizes)).astype(np.float32)
         network.batch_size = len(inputs)
         if step in rates:
@@ -159,9 +169,20 @@ def _fit_member(
                 mean += values / averaged
         progress(step + 1, steps)
     means[0] = means[0][:width]
+    layers = _blended(list(zip(means[: len(start)], means[len(start) :], strict=True)), examples.blend)
     # Files hold half-precision weights. Rounding them here keeps scikit-learn and ONNX in agreement.
-    rounded = [mean.astype(np.float16).astype(np.float32) for mean in means]
-    return as_network(list(zip(rounded[: len(start)], rounded[len(start) :], strict=True)))
+    return as_network([(weights.astype(np.float16), bias.astype(np.float16)) for weights, bias in layers])
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """scikit-learn turns Ctrl-C into a warning, and would go on to the next step."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Training interrupted", UserWarning)
+        try:
+            yield
+        except UserWarning:
+            raise KeyboardInterrupt from None
 
 
 def fit_networks(
@@ -174,13 +195,14 @@ def fit_networks(
 ) -> list[MLPRegressor]:
     """An ensemble whose outputs are to be averaged: new networks, or those of `starts` trained further."""
     rng = np.random.default_rng(seed)
+    starts = [_blended(start, np.linalg.pinv(examples.blend)) for start in starts]
     starts = starts or [_random_layers(examples, recipe.hidden, rng) for _ in range(recipe.members)]
     members: list[MLPRegressor] = []
 
     def overall(done: int, steps: int) -> None:
         progress(len(members) * steps + done, len(starts) * steps)
 
-    with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+    with _interruptible(), sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
         for start in starts:
             members.append(_fit_member(examples, gradient, recipe, start, rng, overall))
     return members
