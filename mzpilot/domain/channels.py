@@ -1,6 +1,7 @@
 """Reporter channels as people and programs write them."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 
 from mzpilot.chemistry.kits import CHANNELS, KITS, Kit
@@ -14,7 +15,9 @@ _NOMINAL_MASSES = {name[:3] for name in CHANNELS}
 
 def channel_name(text: str) -> str | None:
     """`127N` for `TMTpro-127n`, `127_N` or `127.1248`. A bare `127` stays so, for a kit to settle."""
-    text = text.strip().casefold()
+    text = unicodedata.normalize("NFKC", text).strip().casefold()
+    if re.fullmatch(r"1\.\d+e\+0?2", text):  # a spreadsheet's scientific format
+        text = f"{float(text):.6f}"
     if found := _NAME.fullmatch(text):
         name = found[1] + (found[2] or "").upper()
         name = {"126C": "126", "127CD": "127D"}.get(name, name)

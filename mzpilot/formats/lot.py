@@ -153,7 +153,9 @@ def read_lot_sheet(path: Path) -> LotSheet:
         )
     shifts = {place: shift for place, title in enumerate(table.columns) if (shift := _shift(title))}
     for place, title in enumerate(table.columns):
-        if shifts and place not in shifts and re.match(r"[+\u2212-]\s*\d", title):
+        cells = [_DESTINATION.sub("", cell).rstrip("% ") for cell in table.text(place)]
+        holds_shares = any(re.fullmatch(r"\d([.,]\d+)?", cell) for cell in cells)
+        if len(shifts) > 1 and place and place not in shifts and holds_shares:
             raise UserError(
                 f"{path}: the column {title!r} is no known mass shift. Write it like -2x13C or +1."
             )

@@ -286,7 +286,7 @@ def read_export(table: WideTable, kit: Kit | None = None, *, uncorrected: bool =
     psms = pl.DataFrame(rows.columns | reporter_columns(table, rows.reporters, channels))
     psms = psms.with_columns(charge=table.numbers("charge").fill_nan(None).cast(pl.Int64, strict=False))
     rejected = rows.rejected | {
-        "without a protein": psms["protein"] == "",
+        "without a protein": psms["protein"].str.to_lowercase().is_in(("", "total", "sum")),
         "without reporters": psms.select(channels).sum_horizontal() == 0,
     }
     is_kept, left_out = pl.repeat(True, len(psms), eager=True), {}

@@ -1,6 +1,7 @@
 """Reading the sample sheet of a labelled experiment. MSstatsTMT's annotation file is one."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -39,10 +40,11 @@ def _flags(table: Table, column: Name) -> list[bool]:
 def _labels(table: Table, column: Name) -> list[str]:
     """Cells that differ only in letter case or spacing get the first one's spelling, and 1.0 is 1."""
     first: dict[str, str] = {}
-    cells = [
-        re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(cell.split())) for cell in table.text(column, optional=True)
+    cells = (" ".join(cell.split()) for cell in table.text(column, optional=True))
+    tidy = [re.sub(r"^(\d+)[.,]0+$", r"\1", cell) for cell in cells]
+    return [
+        first.setdefault(unicodedata.normalize("NFKC", cell).casefold().rstrip("."), cell) for cell in tidy
     ]
-    return [first.setdefault(cell.casefold(), cell) for cell in cells]
 
 
 def _channels(table: Table) -> list[str]:
