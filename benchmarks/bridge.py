@@ -1,6 +1,6 @@
 """The bridge against the C# stand-in and a real daemon that is killed and stays down for a minute.
 
-Needs Mono and pythonnet, about two minutes, and 4 GB of scratch disk beside the 2 GB that the spool keeps free.
+Needs Mono and pythonnet, about two minutes, and 6 GB of free disk.
 """
 
 import sys
@@ -26,11 +26,11 @@ IDLE_S = 5
 PYTHON_LOOP = """
 import sys, clr
 assembly = clr.AddReference(sys.argv[1])
-from StandIn import IOnlineContainer
+from StandIn import IMassIntensity, IOnlineContainer
 
 def read(sender, arrival):
     scan = arrival.GetScan()
-    [(peak.Mz, peak.Intensity) for peak in scan.Centroids]
+    [(peak.Mz, peak.Intensity) for peak in map(IMassIntensity, scan.Centroids)]
     scan.Dispose()
 
 container = IOnlineContainer(assembly.CreateInstance("StandIn.TribridContainer"))
@@ -114,14 +114,17 @@ def burst_and_rest(folder, assemblies):
         before_s = cpu_s(process)
         time.sleep(IDLE_S)
         figure("Idle, share of a core", "", f"{(cpu_s(process) - before_s) / IDLE_S:.1%}")
-        started_s = time.perf_counter()
+        pair = process, daemon.processes()[0]
+        started_s, before = time.perf_counter(), list(map(cpu_s, pair))
         bridge.go_on()
         daemon.wait_for(lambda status: status.scans >= BURST_SCANS)
-        rate = BURST_SCANS / (time.perf_counter() - started_s)
-    assembly, script = assemblies / "Thermo.TNG.Factory.dll", f"scans 1 60 {PEAKS} 1000000; report"
+        wall_s = time.perf_counter() - started_s
+        bridge_s, daemon_s = (cpu_s(one) - then_s for one, then_s in zip(pair, before, strict=True))
+    assembly, script = assemblies / "Thermo.TNG.Factory.dll", f"scans 1 30 {PEAKS} 1000000; report"
     with stand_in.Program("-c", PYTHON_LOOP, assembly, STAND_IN_SCRIPT=script) as loop:
         peer = f"{1000 / loop.report('played')['median_ms']:.0f} scans/s, only reading peaks in a Python loop"
-    figure("Flat out, instrument to scored", "", f"{rate:,.0f} scans/s", peer)
+    times = f"{wall_s:.1f} s; CPU {bridge_s:.1f} s in the bridge, {daemon_s:.1f} s in the daemon"
+    figure("Flat out, instrument to scored", "", f"{BURST_SCANS / wall_s:,.0f} scans/s ({times})", peer)
 
 
 if __name__ == "__main__":

@@ -154,13 +154,15 @@ def _precursors(keys: Keys, level: int) -> tuple[Precursor, ...]:
     if not mz:
         return ()
     charge, hcd_energy = keys.whole("charge"), keys.positive("HCD energy")
+    low_mz, high_mz = _window_mz(keys)
     return (
         Precursor(
             mz,
             charge if charge and charge <= _MAX_CHARGE else None,
             parent_id,
             1,
-            *_window_mz(keys),
+            low_mz,
+            high_mz,
             activation="hcd" if hcd_energy else None,
             collision_energy=keys.positive("collision energy") or hcd_energy,
         ),

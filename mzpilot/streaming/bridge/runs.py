@@ -36,8 +36,9 @@ class RunCutter:
 
     def __init__(self, outbox: Outbox, family: str, say: Callable[[str], None]) -> None:
         self._outbox, self._family, self._say = outbox, family, say
-        *earlier, self._run = [None, *(run for run in outbox.runs if not run.is_ended)]
-        for run in filter(None, earlier):
+        unfinished = [run for run in outbox.runs if not run.is_ended]
+        self._run = unfinished.pop() if unfinished else None
+        for run in unfinished:
             outbox.end(run, _END_UNSEEN)
         self._was_away = True  # runs may have begun or ended unseen
         self._is_joining = False  # the next scan is from the middle of a run
