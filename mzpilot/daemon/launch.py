@@ -2,8 +2,6 @@
 
 import contextlib
 import gc
-import signal
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,33 +16,13 @@ from mzpilot.daemon.listener import Listener
 from mzpilot.daemon.status import Status
 from mzpilot.daemon.supervisor import Setup, Supervisor
 from mzpilot.domain.settings import Settings
+from mzpilot.streaming.interrupts import stopping_on_interrupt
 from mzpilot.streaming.playback import Delivery
 
 if TYPE_CHECKING:
     from mzpilot.daemon.server import Server
 
 Log = Callable[[str], None]
-
-
-@contextlib.contextmanager
-def _stopping_on_interrupt(server: "Server", log: Log) -> Iterator[None]:
-    """The first Ctrl-C finishes cleanly. The second ends at once, and loses nothing acknowledged."""
-
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-    def on_signal(*_: object) -> None:
-        restore()
-        server.stop()
-        log("Stopping: writing the tables of what has arrived.")
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, on_signal) for number in numbers}
-    try:
-        yield
-    finally:
-        restore()
 
 
 @contextlib.contextmanager
@@ -74,7 +52,7 @@ def _server(listener: Listener, settings: Settings, out: Path, log: Log) -> Iter
             journal.write(f"mzpilot {__version__} started on {listener.address}.")
             lower_priority()
             gc.freeze()  # a full collection over the libraries' objects would stall scans for 50 ms
-            with _stopping_on_interrupt(server, log):
+            with stopping_on_interrupt(server.stop):
                 yield server
 
 

@@ -14,7 +14,7 @@ from mzpilot import __version__
 from mzpilot.daemon.committer import Committer
 from mzpilot.daemon.folder import ExperimentFolder
 from mzpilot.daemon.health import Surroundings, run_alerts
-from mzpilot.daemon.incoming import IncomingRun
+from mzpilot.daemon.incoming import SILENT_AFTER_S, IncomingRun
 from mzpilot.daemon.journal import Journal
 from mzpilot.daemon.listener import Listener, is_allowed
 from mzpilot.daemon.status import RunState, RunStatus, Status
@@ -65,9 +65,14 @@ class Server:
         self._uncommitted_bytes = self._scans = self._malformed = 0
         self._next_tick_s = self._next_review_s = 0.0
         self._state: Literal["listening", "stopping", "stopped"] = "listening"
+        self._has_said_stopping = False
         self._committer = Committer()
-        for run in self._known.values():
-            supervisor.give("finish", run.folder.name)
+        # A run that a crash cut off is not called incomplete until its sender has had time to come back.
+        self._awaited = {stream for stream, run in self._known.items() if not run.progress.info.is_ended}
+        self._awaited_until_s = time.monotonic() + SILENT_AFTER_S
+        for stream, run in self._known.items():
+            if stream not in self._awaited:
+                supervisor.give("finish", run.folder.name)
 
     def stop(self) -> None:
         """Take no more scans, write what has come, and then end `serve`. Safe in a signal handler."""
@@ -101,7 +106,7 @@ class Server:
         return bool(self._incoming or self._releasing or self._supervisor.unfinished)
 
     def _has_stopped(self) -> bool:
-        is_storing = (self._incoming or self._releasing) and not self._committer.problem
+        is_storing = (self._incoming or self._releasing or self._awaited) and not self._committer.problem
         return self._state == "stopping" and not is_storing and not self._supervisor.unfinished
 
     def _wait(self, poller: zmq.Poller) -> None:
@@ -184,6 +189,7 @@ class Server:
             self._reply(peer, protocol.Refusal(f"It cannot be stored in {self._folder.path}: {error}."))
             return
         self._incoming[start.stream] = run
+        self._awaited.discard(start.stream)
         run.sender, run.heard_s = peer, time.monotonic()
         run.resume_at(start.next_seq)
         self._reply(peer, protocol.Ready(start.stream, run.committed_seq))
@@ -242,6 +248,11 @@ class Server:
 
     def _tick(self, now_s: float) -> None:
         self._next_tick_s = now_s + (_TICK_S if self._is_busy else _IDLE_TICK_S)
+        if self._state == "stopping" and self._supervisor.unfinished and not self._has_said_stopping:
+            self._has_said_stopping = True
+            self._journal.announce("Writing the tables of what has arrived, and then stopping.")
+        while self._awaited and (now_s > self._awaited_until_s or self._state != "listening"):
+            self._supervisor.give("finish", self._known[self._awaited.pop()].folder.name)
         waiting = set(self._supervisor.unfinished)
         self._supervisor.collect()
         for name in waiting - self._supervisor.unfinished.keys():

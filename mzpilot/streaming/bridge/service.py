@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from mzpilot.streaming.bridge.instrument import Instrument
 from mzpilot.streaming.bridge.outbox import Outbox
 from mzpilot.streaming.bridge.runs import RunCutter
 from mzpilot.streaming.bridge.spool import Spool, default_folder
+from mzpilot.streaming.interrupts import stopping_on_interrupt
 from mzpilot.streaming.sockets import check_not_turned_away, connect
 
 DEFAULT_SPOOL_MB = 4000
@@ -59,17 +59,6 @@ def _diary(say: Callable[[str], None]) -> Iterator[Callable[[str], None]]:
 
     with ThreadPoolExecutor(1) as printer:
         yield note
-
-
-@contextlib.contextmanager
-def _stopping_on_interrupt(stop: threading.Event) -> Iterator[None]:
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = [signal.signal(number, lambda *_: stop.set()) for number in numbers]
-    try:
-        yield
-    finally:
-        for number, handler in zip(numbers, previous, strict=True):
-            signal.signal(number, handler)
 
 
 def _relay(
@@ -126,7 +115,7 @@ def run_bridge(
         except UserError as error:
             note(f"{error} Until then scans wait in the spool.")
         instrument = Instrument(options.instrument, options.assemblies, note)
-        with _stopping_on_interrupt(stop):
+        with stopping_on_interrupt(stop.set):
             note(f"Bridging the {instrument.installation.family} API to {options.address}. End with Ctrl-C.")
             _relay(instrument, outbox, note, stop)
             _say_farewell(outbox, spool, note)
