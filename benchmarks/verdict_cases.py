@@ -23,6 +23,11 @@ def with_header(scan, **changes):
     return replace(scan, header=msgspec.structs.replace(scan.header, **changes))
 
 
+def as_in_mzml(scan):
+    unknown = dict.fromkeys(("max_injection_ms", "agc_target", "agc_fill", "resolution"))
+    return with_header(replace(scan, noise_mz=None, noise=None), **unknown)
+
+
 # Faults that the simulator lacks are made by altering its scans.
 def freeze_injection_time(scan):
     return with_header(scan, injection_ms=12.0, agc_fill=None)
@@ -68,7 +73,7 @@ class Case:
     def simulate(self, seed):
         run = SimulatedRun(RunSpec(seed, **{"duration_min": MINUTES, **self.spec}))
         spec, onset_min = run.spec, self.onset_min or 0
-        scans = [self.alter(scan) if self.alter and scan.header.rt_min >= onset_min else scan for scan in run]
+        scans = (self.alter(scan) if self.alter and scan.header.rt_min >= onset_min else scan for scan in run)
         if self.is_undeclared:
             return scans, Inputs(Settings(), run.proteome)
         settings = Settings(quant=QuantSettings(tags=spec.kit if spec.tags else "none"))
@@ -85,7 +90,7 @@ def sample_sheet(channels, conditions):
 
 
 def _clean(name, is_undeclared=False, **spec):
-    return Case(name, spec=spec, is_undeclared=is_undeclared)
+    return Case(name, spec=spec, alter=as_in_mzml if is_undeclared else None, is_undeclared=is_undeclared)
 
 
 CLEAN = [
@@ -99,7 +104,9 @@ CLEAN = [
     _clean("TMT10 MS2, 2 ppm off", mass_offset_ppm=2),
     _clean("TMT10 MS2, one fraction of four", n_fractions=4, n_proteins=800),
     _clean("TMT6 MS2", kit="tmt6"),
-    _clean("TMT11 MS2 with a bridge", kit="tmt11", conditions=("control",) * 5 + ("treated",) * 5 + ("bridge",)),
+    _clean(
+        "TMT11 MS2 with a bridge", kit="tmt11", conditions=("control",) * 5 + ("treated",) * 5 + ("bridge",)
+    ),
     _clean("TMTpro18 MS2, six conditions", kit="tmtpro18", conditions=tuple("abcdef" * 3)),
     _clean("TMTpro35 MS2", kit="tmtpro35"),
     _clean("iTRAQ4 MS2", kit="itraq4"),
@@ -109,7 +116,7 @@ CLEAN = [
     _clean("TMT10 FAIMS", mode="faims"),
     _clean("TMTpro16 FAIMS, 20 min", mode="faims", kit="tmtpro16", duration_min=20),
     _clean("Label-free", mode="label-free"),
-]  # fmt: skip
+]
 
 
 def _simulated(name, code, fault, **spec):
@@ -118,12 +125,16 @@ def _simulated(name, code, fault, **spec):
 
 FAULTY = [
     _simulated("Spray loss", "spray-loss", Fault("spray-loss", ONSET_MIN)),
-    _simulated("Spray loss, 90% for a minute", "spray-loss", Fault("spray-loss", ONSET_MIN, 4.5, 0.9), mode="sps-ms3"),
+    _simulated(
+        "Spray loss, 90% for a minute", "spray-loss", Fault("spray-loss", ONSET_MIN, 4.5, 0.9), mode="sps-ms3"
+    ),
     _simulated("Spray loss, FAIMS", "spray-loss", Fault("spray-loss", ONSET_MIN), mode="faims"),
     _simulated("Spray loss before any peptide", "spray-loss", Fault("spray-loss", 0.2)),
     Case("One FAIMS voltage dims", "spray-loss", {"mode": "faims"}, ONSET_MIN, dim_one_voltage),
     _simulated("Drift to +12 ppm in a minute", "mass-offset", Fault("mass-drift", ONSET_MIN)),
-    _simulated("Drift to -60 ppm, SPS-MS3", "mass-offset", Fault("mass-drift", ONSET_MIN, size=-60), mode="sps-ms3"),
+    _simulated(
+        "Drift to -60 ppm, SPS-MS3", "mass-offset", Fault("mass-drift", ONSET_MIN, size=-60), mode="sps-ms3"
+    ),
     _simulated("Coalescence", "coalescence", Fault("coalescence", ONSET_MIN)),
     _simulated("Coalescence of strong scans only", "coalescence", Fault("coalescence", ONSET_MIN, size=1500)),
     _simulated("30% of scans lost", "lost-scans", Fault("lost-scans", ONSET_MIN)),
@@ -132,22 +143,48 @@ FAULTY = [
     Case("Identifications stop", "falling-identifications", {}, ONSET_MIN, garble_fragments),
     Case("Notches miss the peptide", "sps-match", {"mode": "sps-ms3"}, ONSET_MIN, misplace_notches),
     _simulated("A channel at 25%", "imbalance", Fault("weak-channel")),
-    _simulated("A channel at 50%, SPS-MS3", "imbalance", Fault("weak-channel", size=0.5), mode="sps-ms3", kit="tmtpro16"),
+    _simulated(
+        "A channel at 50%, SPS-MS3",
+        "imbalance",
+        Fault("weak-channel", size=0.5),
+        mode="sps-ms3",
+        kit="tmtpro16",
+    ),
     _simulated("A channel falls to 25%", "imbalance", Fault("weak-channel", ONSET_MIN)),
     _simulated("An empty channel", "empty-channel", Fault("empty-channel")),
     _simulated("Swap between conditions", "swapped-channels", Fault("swapped-channels")),
-    _simulated("Swap, TMTpro18 SPS-MS3", "swapped-channels", Fault("swapped-channels"), mode="sps-ms3", kit="tmtpro18"),
-    _simulated("Swap with an empty channel", "swapped-channels", Fault("swapped-channels", target="128C:126"), conditions=WITH_EMPTY),
-    Case("15% leaks into an empty channel", "leakage", {"loading": (1,) * 4 + (0.15,) + (1,) * 5}, declared=WITH_EMPTY),
+    _simulated(
+        "Swap, TMTpro18 SPS-MS3",
+        "swapped-channels",
+        Fault("swapped-channels"),
+        mode="sps-ms3",
+        kit="tmtpro18",
+    ),
+    _simulated(
+        "Swap with an empty channel",
+        "swapped-channels",
+        Fault("swapped-channels", target="128C:126"),
+        conditions=WITH_EMPTY,
+    ),
+    Case(
+        "15% leaks into an empty channel",
+        "leakage",
+        {"loading": (1,) * 4 + (0.15,) + (1,) * 5},
+        declared=WITH_EMPTY,
+    ),
     _simulated("75% labelled", "labelling", Fault("incomplete-labelling")),
-    _simulated("85% of N-termini labelled", "labelling", Fault("incomplete-labelling", size=0.15, target="n-term")),
-    _simulated("85% of lysines labelled", "labelling", Fault("incomplete-labelling", size=0.15, target="lysine")),
+    _simulated(
+        "85% of N-termini labelled", "labelling", Fault("incomplete-labelling", size=0.15, target="n-term")
+    ),
+    _simulated(
+        "85% of lysines labelled", "labelling", Fault("incomplete-labelling", size=0.15, target="lysine")
+    ),
     Case("Fills of 2 ms at most", "weak-reporters", {"mode": "sps-ms3", "max_injection_ms": 2}),
     Case("TMT10 at resolution 15,000", "low-resolution", {"resolution": 15_000}),
     Case("TMTpro35 at resolution 45,000", "low-resolution", {"kit": "tmtpro35", "resolution": 45_000}),
     Case("A window of 12 m/z", "co-isolation", {"isolation_width_mz": 12, "n_proteins": 900}),
     Case("Scans start at m/z 150", "no-reporters", alter=raise_scan_range),
-]  # fmt: skip
+]
 
 
 def yeast_hela_scans(data, plex):

@@ -9,7 +9,7 @@ from mzpilot.domain.assay_state import AssayState
 Severity = Literal["fault", "warning", "note"]
 # "unchecked" is the verdict while there is too little to judge. It is never shown as good news.
 Verdict = Literal["fault", "warning", "unchecked", "ok"]
-# Certain is a plain fact, or evidence far beyond chance. Possible is a pattern that a sound run can also show.
+# Certain is a plain fact, or evidence far beyond chance. Possible is what a sound run can also show.
 Confidence = Literal["certain", "likely", "possible"]
 
 

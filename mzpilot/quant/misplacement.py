@@ -60,7 +60,7 @@ def reporter_pull_mda(mz: NDArray, intensity: NDArray, places: NDArray, offset_p
 
 @kernel("f8(ro(f8), ro(f4))")
 def stray_offset_ppm(mz: NDArray, intensity: NDArray) -> float:
-    """The offset of a row of peaks like TMT's first four, however far off they lie; NaN without such a row."""
+    """The offset of a row of peaks like TMT's first four, however far off; NaN without such a row."""
     first_ppm = math.nan
     for place in _STRAY_MZ:
         peak = tallest_peak(mz, intensity, place - _STRAY_WINDOW_DA, place + _STRAY_WINDOW_DA)

@@ -1,4 +1,4 @@
-"""Light charts as inline SVG, for the page that is written while the user waits. Matplotlib takes a second."""
+"""Light charts as inline SVG, for the page that the user waits for. Matplotlib would take a second."""
 
 import math
 from collections.abc import Iterable, Sequence

@@ -69,7 +69,7 @@ def _reason(error: Exception) -> str:
     if isinstance(error, subprocess.CalledProcessError):
         return f"it ended with status {error.returncode}"
     if isinstance(error, subprocess.TimeoutExpired):
-        return f"it took over {error.timeout:g} s"
+        return f"it took over {_TIMEOUT_S:g} s"
     if status := getattr(error, "code", None):
         return f"the server answered {status}"
     cause = getattr(error, "reason", error)

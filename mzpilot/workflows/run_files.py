@@ -37,7 +37,7 @@ def _scans(result: RunResult, inputs: Inputs) -> pl.DataFrame:
 
 
 def _without_secrets(settings: Settings) -> dict[str, Any]:
-    """Result folders get passed around, and a webhook's address or a command's arguments are often a password."""
+    """Results get passed around, and a webhook's address or a command's arguments often hold a password."""
     values = msgspec.to_builtins(settings)
     for key in ("notify_webhook", "notify_command"):
         values["alerts"][key] = values["alerts"][key] and "(set)"

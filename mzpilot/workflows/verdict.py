@@ -20,11 +20,11 @@ def _verdict(
 ) -> tuple[Verdict, str]:
     if serious := [alert for alert in alerts if alert.severity != "note"]:
         more = f" ({len(serious) - 1} more)" if len(serious) > 1 else ""
-        when = f"{serious[0].when()}: " if serious[0].until_min is not None else ""
-        return "fault" if serious[0].severity == "fault" else "warning", when + serious[0].message + more
+        when = f" {serious[0].when()}." if serious[0].until_min is not None else ""
+        return "fault" if serious[0].severity == "fault" else "warning", serious[0].message + when + more
     # With no kit declared, a labelling that failed altogether looks like a label-free run.
     if absence := next(
-        (alert for alert in alerts if alert.code == "no-reporters" and not alert.until_min), None
+        (alert for alert in alerts if alert.code == "no-reporters" and alert.until_min is None), None
     ):
         return "unchecked", f"{absence.message} If the run is label-free, say so with --tags none."
     waiting = [name for name in DECISIVE_CHECKS if name in unchecked and unchecked[name].is_waiting]
@@ -36,6 +36,8 @@ def _verdict(
     cleared = sum(alert.until_min is not None for alert in alerts)
     sentences = [f"No fault in {len(checked)} checks."]
     sentences += [f"{cleared} earlier alert{'s have' if cleared > 1 else ' has'} cleared."] * bool(cleared)
+    if any(alert.code == "kit-assumed" for alert in alerts):
+        sentences.append("The kit was not declared, so a dead channel at its end could be missed.")
     sentences += [f"Not checked: {', '.join(unchecked)}."] * bool(unchecked)
     return "ok", " ".join(sentences)
 
@@ -53,7 +55,10 @@ def run_findings(result: RunResult, inputs: Inputs) -> RunFindings:
     outcomes = {name: check(run) for name, check in CHECKS.items()}
     checked = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, list)}
     unchecked = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Unchecked)}
-    alerts = sorted((alert for outcome in checked.values() for alert in outcome), key=Alert.gravity)
+    alerts = sorted(
+        (alert for outcome in checked.values() for alert in outcome),
+        key=lambda alert: (alert.gravity(), alert.until_min is not None),
+    )
     verdict, headline = _verdict(alerts, list(checked), unchecked, result.is_final)
     gradient = measures.Gradient(run["rt_min"])
     surveys = np.flatnonzero(run["ms_level"] == run["ms_level"].min(initial=127))

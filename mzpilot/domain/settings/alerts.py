@@ -33,7 +33,7 @@ class AlertSettings(Section, frozen=True):
     notify_command: Annotated[
         tuple[str, ...] | None,
         Meta(
-            description="A program and its arguments, run without a shell. It gets the same JSON as its input.",
+            description="A program and its arguments, run without a shell, with that JSON as its input.",
             examples=[["python", "send_mail.py"]],
         ),
     ] = None

@@ -1,4 +1,4 @@
-"""The checks behind a run's verdict. Each gives its alerts, or why it cannot tell, or None if it does not apply."""
+"""The checks behind a run's verdict. Each gives alerts, or why it cannot tell; None if it does not apply."""
 
 from mzpilot.workflows.checks import (
     channels,

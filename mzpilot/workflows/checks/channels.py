@@ -54,7 +54,7 @@ class Levels:
 
 
 def loaded_channels(heights: Floats) -> Flags:
-    """The channels with signal to speak of. One far above the rest, such as a carrier, does not set the bar."""
+    """The channels with signal to speak of. A carrier, far above the rest, does not set the bar."""
     shares = (heights / heights.sum(axis=1, keepdims=True)).mean(axis=0)
     return shares >= 2 * EMPTY_LEVEL * np.sort(shares)[-min(len(shares) // 2, 3)]
 
@@ -111,8 +111,8 @@ def _deviation(run: Run, levels: Levels, channel: int) -> Trouble | None:
 
 
 def _re_pooling(channels: tuple[str, ...], levels: dict[int, float]) -> str:
-    volumes = ", ".join(f"{channels[channel]} {1 / level:.2f}" for channel, level in sorted(levels.items()))
-    return f"If the channels were meant to be equal, re-pool with these volumes for each one used before: {volumes}."
+    volumes = ", ".join(f"{channels[channel]} x{1 / level:.2f}" for channel, level in sorted(levels.items()))
+    return f"If the channels were meant to be equal, re-pool with the volumes changed by: {volumes}."
 
 
 def balance(run: Run) -> Outcome:

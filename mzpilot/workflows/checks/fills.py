@@ -64,7 +64,7 @@ def frozen_times(run: Run) -> Outcome:
 
 
 def _starved_though_strong(run: Run, rows: Rows, is_limited: Flags) -> Trouble | None:
-    """Precursors as strong as those that used to fill the trap no longer do. The gradient cannot cause that."""
+    """Precursors as strong as those that used to fill the trap no longer do, which no gradient causes."""
     parents = run["parent_row"][rows]
     strength = run["precursor_intensity"][np.where(parents >= 0, parents, rows)]
     filled = np.flatnonzero(~is_limited & (strength > 0))
@@ -111,8 +111,8 @@ def rising_time_limits(run: Run) -> Outcome:
     if not trouble or trouble.is_wash:
         return []
     earlier = trouble.flags[: max(trouble.spells[0].first, 1)].mean()
-    message = f"Fills that run out of time rose from {earlier:.0%} to {trouble.share:.0%}: fewer ions reach the trap."
-    action = "Check the spray and the LC flow; then the transmission of the quadrupole and the ion optics."
+    message = f"Fills that run out of time rose from {earlier:.0%} to {trouble.share:.0%}."
+    action = "Fewer ions reach the trap. Check the spray and the LC flow, then the quadrupole and ion optics."
     return [trouble.alert("warning", "fill-limit", message, action, at_most="likely")]
 
 

@@ -41,7 +41,7 @@ def co_isolation(run: Run) -> Outcome:
     trouble = _in_many_scans(run, known, run["isolation_specificity"][known] < MIN_ISOLATION_SPECIFICITY)
     if not trouble or trouble.is_wash:
         return []
-    message = f"In {trouble.share:.0%} of scans, most of the isolated ions are not the precursor's. That flattens ratios."
+    message = f"In {trouble.share:.0%} of scans most isolated ions are foreign, which flattens ratios."
     action = "Narrow the isolation window, fractionate, or use FAIMS or SPS-MS3."
     return [trouble.alert("warning", "co-isolation", message, action)]
 

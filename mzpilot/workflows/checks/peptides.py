@@ -32,6 +32,8 @@ _PATIENCE_SCANS, _PATIENCE_MIN, _LABEL_FREE_PATIENCE_MIN = 1000, 4.0, 25.0
 _RATE_BLOCK_SCANS = 100
 _USUAL_DIP, _COLLAPSE = 0.5, 0.1  # of the run's own good rate
 _COLLAPSE_EVIDENCE = 25
+# No wash is so much longer than its gradient.
+_MAX_SILENCE_SPANS, _MIN_LIVE_SILENCE_MIN, _MIN_SILENCE_MIN = 1.5, 10.0, 2.0
 
 
 def _sites(run: Run, count: NDArray, bare: NDArray) -> tuple[Rows, Flags]:
@@ -41,7 +43,7 @@ def _sites(run: Run, count: NDArray, bare: NDArray) -> tuple[Rows, Flags]:
 
 
 def _outlasts_lead(run: Run, trouble: Trouble, allowed: float) -> bool:
-    """A peptide that lacks a tag elutes before its labelled twin, so any gradient starts with too many of them."""
+    """A peptide that lacks a tag elutes before its labelled twin, so every gradient starts rich in them."""
     rows, is_bare = trouble.rows, trouble.flags
     later = is_bare[len(rows) // 2 :]
     if run.minutes_between(rows) > _LONGEST_LEAD_MIN and later.mean() > allowed:
@@ -91,8 +93,8 @@ def labelling(run: Run) -> Outcome:
             "fault" if 1 - trouble.share < _HOPELESS_LABELLED else "warning",
             "labelling",
             f"Labelling is incomplete: {1 - trouble.share:.1%} of {name} carry a tag.",
-            "Label again before more of the sample is used. Check that the pH is 8 to 8.5, the buffer free of "
-            "amines and the reagent dry.",
+            "Label again before more of the sample is used. Check that the pH is 8 to 8.5, the buffer free "
+            "of amines and the reagent dry.",
             counted=f"{name} are bare",
             subject=name,
         )
@@ -153,6 +155,25 @@ def _collapse(run: Run, rows: Rows) -> list[Alert]:
     return [alert if run.kit else replace(alert, confidence="possible")]
 
 
+def _early_end(run: Run) -> list[Alert]:
+    """Peptides that stop coming long before the run ends, as when the LC stalls while the spray goes on."""
+    first_min, last_min = np.quantile(run["rt_min"][run.psm_rows], (0.03, 0.97)).tolist()
+    silence_min = run["rt_min"][-1] - last_min
+    least_min = _MIN_SILENCE_MIN if run.is_final else _MIN_LIVE_SILENCE_MIN
+    if not silence_min > max(_MAX_SILENCE_SPANS * (last_min - first_min), least_min):
+        return []
+    alert = Alert(
+        "warning",
+        "falling-identifications",
+        "Peptides have stopped coming, long before the end of the run.",
+        "Check the LC's pressure, solvents and gradient.",
+        round(last_min, 3),
+        confidence="possible",
+        evidence=f"next to none in {silence_min:.0f} min, after {last_min - first_min:.0f} min of them",
+    )
+    return [alert]
+
+
 def _capped(run: Run, rows: Rows) -> list[Alert]:
     capped = int((run.result.records.rows["match"][:, matching.CANDIDATES][rows] >= 2 * MAX_FORMS).sum())
     message = f"{capped:,} spectra had too many candidates, and were searched in part."
@@ -169,7 +190,7 @@ def identification_rate(run: Run) -> Outcome:
     current, psms = run["ion_current"][rows], int(run.is_identified[rows].sum())
     rate = run.is_identified[rows[current >= np.median(current)]].mean()
     if rate >= _MIN_IDENTIFIED and psms >= (MIN_PSMS // 2 if run.is_final else MIN_PSMS):
-        return _collapse(run, rows) + _capped(run, rows)
+        return (_collapse(run, rows) or _early_end(run)) + _capped(run, rows)
     patience_min = _PATIENCE_MIN if run.kit else _LABEL_FREE_PATIENCE_MIN
     has_waited = run.is_final or (
         len(rows) >= _PATIENCE_SCANS and not run.minutes_between(rows) < patience_min

@@ -157,8 +157,11 @@ def _closest_pair_mda(kit: Kit) -> int:
     return round(1000 * float(np.diff(kit.reporter_mz).min()))
 
 
-def _or_deuterated(kit: Kit) -> str:
-    could_be = kit.label == "TMTpro" and _closest_pair_mda(kit) > 3
+def _or_another_kit(run: Run) -> str:
+    assert run.kit
+    if run.inputs.settings.quant.tags == "auto":
+        return " Declare the kit with --tags, since merged peaks mislead its recognition."
+    could_be = run.kit.label == "TMTpro" and _closest_pair_mda(run.kit) > 3
     return " A 32-plex or 35-plex declared as a smaller kit looks the same." * could_be
 
 
@@ -197,21 +200,22 @@ def _ions(run: Run, rows: Rows) -> np.ndarray:
 def _low_resolution(run: Run, trouble: Trouble) -> Alert | None:
     """Coalescence needs many ions, so it spares the weak scans. Too short a transient spares none."""
     assert run.kit
-    rows, gap_mda = trouble.rows[trouble.inside], _closest_pair_mda(run.kit)
-    resolution = median(run["resolution"][rows])
-    ions = _ions(run, rows)
+    # Merged peaks pass for another kit's, so a kit that was only recognised says nothing here.
+    is_declared = run.inputs.settings.quant.tags != "auto"
+    rows, gap_mda = trouble.rows[trouble.inside], _closest_pair_mda(run.kit) if is_declared else 6
+    resolution, ions = median(run["resolution"][rows]), _ions(run, rows)
     weak_share = trouble.flags[trouble.inside][ions <= np.quantile(ions, 0.2)].mean()
     is_from_start = trouble.spells[0].first < _MIN_JUDGED_SCANS
-    if weak_share < 0.6 or not is_from_start or (resolution or 0) >= _AMPLE_RESOLUTION.get(gap_mda, np.inf):
+    if weak_share < 0.6 or not is_from_start or (resolution or 0) >= _AMPLE_RESOLUTION[gap_mda]:
         return None
     setting = f"A resolution of {resolution:,.0f}" if resolution else "The resolution"
-    kit = run.kit.name if gap_mda in _RESOLUTION_FOR else "what looks like a kit with N and C channels"
     return trouble.alert(
         "fault",
         "low-resolution",
-        f"{setting} is too low for {kit}: neighbouring reporters merge, in weak scans as in strong ones.",
-        f"Stop, and set the resolution to {_RESOLUTION_FOR.get(gap_mda, _RESOLUTION_FOR[6])} or more. "
-        f"If it is that high already, lower the AGC target.{_or_deuterated(run.kit)}",
+        f"{setting} is too low for {run.kit.name if is_declared else 'the kit'}: neighbouring reporters "
+        "merge, in weak scans as in strong ones.",
+        f"Stop, and set the resolution to {_RESOLUTION_FOR[gap_mda]} or more. If it is that high already, "
+        f"lower the AGC target.{_or_another_kit(run)}",
         at_most="certain" if resolution else "likely",
     )
 
@@ -241,9 +245,9 @@ def separation(run: Run) -> Outcome:
         trouble.alert(
             "fault" if is_grave else "warning",
             "coalescence",
-            f"N and C reporters coalesce in {trouble.share:.0%} of {scans}{above}. One channel of a pair then takes "
-            "the other's signal.",
+            f"N and C reporters coalesce in {trouble.share:.0%} of {scans}{above}. One channel of a pair "
+            "then takes the other's signal.",
             "Lower the AGC target of the quantifying scan, and distrust ratios from the strongest scans."
-            + (_or_deuterated(run.kit) if is_grave else ""),
+            + (_or_another_kit(run) if is_grave else ""),
         )
     ]

@@ -85,7 +85,7 @@ class Run:
         return self.rows(is_peptide)
 
     def thinned(self, rows: Rows, limit: int, *, keeps_latest: bool = True) -> Rows:
-        """At most `limit` rows, evenly chosen. Live, a quarter of them are the very latest, so news is not slowed."""
+        """At most `limit` rows, evenly chosen. Live, a quarter are the very latest, so no alert is late."""
         latest = limit // 4 if keeps_latest and not self.is_final else 0
         early = max(len(rows) - latest, 0)
         stride = (

@@ -13,6 +13,7 @@ _MIN_SURVEYS = 10
 # A peak's tail can fall as fast, but not below the troughs between the peaks before it.
 _TROUGH_QUANTILE, _BASELINE_MIN = 0.2, 1.0
 _SUDDEN_DROP, _SLOW_DROP, _SLOW_DROP_MIN = 3.0, 30.0, 0.75
+_LATEST_SCANS, _STEEPEST_TAIL = 4, 5.0
 _MIN_LOST_SCANS, _MIN_LOST_MIN = 3, 0.1
 _SHALLOW_SHARE, _MIN_SHALLOW_MIN = 0.25, 0.7  # a sound run can dip this far for half a minute
 _FAILED_SHARE = 0.1
@@ -29,12 +30,12 @@ class _Dropouts:
     share_left: NDArray[np.float64]  # of the baseline
 
 
-def _air_is_still_ionised(ambient: NDArray, before: slice) -> bool:
-    """Then it is the peptides that have stopped, as at the end of a gradient, and not the spray."""
+def _air_share(ambient: NDArray, before: slice) -> float:
+    """How much is left of the ions from the air after a drop; NaN if they were never seen."""
     for earlier in (ambient[before], ambient[: before.stop]):
         if len(seen := earlier[earlier > 0]) >= 3:
-            return bool(ambient[before.stop : before.stop + 5].mean() > np.median(seen) / 2)
-    return False
+            return float(ambient[before.stop : before.stop + 5].mean() / np.median(seen))
+    return np.nan
 
 
 def _dropouts(rt_min: NDArray, current: NDArray, ambient: NDArray) -> _Dropouts:
@@ -49,26 +50,33 @@ def _dropouts(rt_min: NDArray, current: NDArray, ambient: NDArray) -> _Dropouts:
         if at < end:
             continue
         before = slice(np.searchsorted(rt_min, rt_min[at] - _BASELINE_MIN), at)
-        steady = np.sort(current[before][~found.is_lost[before]])
-        if len(steady) >= 3:
-            baseline = steady[int(_TROUGH_QUANTILE * len(steady))]
-        if current[at] * (_SUDDEN_DROP if is_sudden[at] else _SLOW_DROP / _SUDDEN_DROP) >= baseline:
+        air_share = _air_share(ambient, before)
+        if air_share > 0.5:  # it is the peptides that have stopped, as at the end of a gradient
             continue
-        if _air_is_still_ionised(ambient, before):
+        if len(steady := current[before][~found.is_lost[before]]) >= 3:
+            baseline = np.sort(steady)[int(_TROUGH_QUANTILE * len(steady))]
+            if is_sudden[at]:  # while the gradient climbs, the troughs are far below the present level
+                level = steady[-_LATEST_SCANS:].min() / (
+                    1 if air_share < 1 / _SUDDEN_DROP else _STEEPEST_TAIL
+                )
+                baseline = max(baseline, level)
+        if current[at] * (_SUDDEN_DROP if is_sudden[at] else _SLOW_DROP / _SUDDEN_DROP) >= baseline:
             continue
         is_back = current[at:] > baseline / 2
         end = at + int(is_back.argmax()) if is_back.any() else len(current)
-        end = min(end, at + _first_lasting_jump(current[at:end]))
+        end = min(end, at + _first_lasting_jump(current[at:end], _FAILED_SHARE * baseline))
         found.is_lost[at:end], found.share_left[at:end] = True, current[at:end] / baseline
     return found
 
 
-def _first_lasting_jump(current: NDArray) -> int:
+def _first_lasting_jump(current: NDArray, least: float) -> int:
     """The gradient may have moved on, so that a spray that is back gives less than before."""
     if len(current) > 2 * _MIN_SURVEYS:
         windows = np.lib.stride_tricks.sliding_window_view(current, _MIN_SURVEYS)
         lows, highs = windows.min(axis=1), windows.max(axis=1)
-        jumps = np.flatnonzero(lows[_MIN_SURVEYS + 1 :] > _SUDDEN_DROP * highs[: -_MIN_SURVEYS - 1])
+        jumps = np.flatnonzero(
+            lows[_MIN_SURVEYS + 1 :] > (_SUDDEN_DROP * highs[: -_MIN_SURVEYS - 1]).clip(least)
+        )
         if len(jumps):
             return int(jumps[0]) + _MIN_SURVEYS
     return len(current)
@@ -119,13 +127,14 @@ def spray_loss(run: Run) -> Outcome:
     trouble = Trouble.of(run, rows, found.is_lost, costly + spells[-1:] * is_dead)
     if trouble.is_wash and not run.has_psms:
         return []
-    left = float(np.median(found.share_left[trouble.inside & found.is_lost]))
+    left = float(np.median(found.share_left[trouble.inside & found.is_lost][:_MIN_SURVEYS]))
     if left < _FAILED_SHARE and (trouble.inside & found.is_lost).sum() >= _MIN_SURVEYS:
         trouble.confidence = "certain"
+    share = f"{left:.0%}" if left >= 0.01 else "under 1%"
     alert = trouble.alert(
         "fault" if left < _FAILED_SHARE and not is_dead else "warning",
         "spray-loss",
-        f"Spray loss: the MS1 ion current fell to {f'{left:.0%}' if left >= 0.01 else 'under 1%'} of its level before.",
+        f"Spray loss: the MS1 ion current fell to {share} of its level before.",
         "Look at the emitter for a droplet, a bubble or a clog, and at the LC pressure. Hold the queue.",
         counted="MS1 scans",
     )

@@ -39,7 +39,7 @@ def _protein_profiles(run: Run, levels: Levels, channels: NDArray) -> tuple[Rows
 
 
 def _votes(profiles: Floats, condition: NDArray, pairs: NDArray) -> NDArray[np.int8]:
-    """Protein by pair: 1 where its replicates agree far better with the pair exchanged, -1 where far worse."""
+    """Protein by pair: 1 where replicates agree far better with the pair exchanged, -1 if far worse."""
     sizes = np.bincount(condition)
     means = (profiles @ np.eye(len(sizes))[condition] / sizes)[:, condition]
     scatter = ((profiles - means) ** 2).sum(axis=1, keepdims=True)
@@ -47,7 +47,8 @@ def _votes(profiles: Floats, condition: NDArray, pairs: NDArray) -> NDArray[np.i
     step = profiles[:, other] - profiles[:, one]
     gain = 2 * step * (means[:, one] - means[:, other]) + step**2 * (1 / sizes[condition[pairs]]).sum(axis=1)
     freedom = len(condition) - len(sizes)
-    variance = np.maximum(scatter - gain.clip(0), np.quantile(scatter, 0.25)) / freedom
+    least = scatter - gain.clip(0)
+    variance = np.maximum(least, np.quantile(least, 0.25, axis=0)) / freedom
     is_clear = np.abs(gain) > np.maximum(_MIN_VOTE_LOG2_SQUARED, _MIN_VOTE_VARIANCES * variance)
     return (np.sign(gain) * is_clear).astype(np.int8)
 
@@ -77,7 +78,9 @@ def _by_replicates(run: Run, levels: Levels) -> Outcome:
         if trouble and not trouble.is_over:
             names = [run.kit.channels[channels[at]] for at in pairs[pair]]
             one, other = (labels[at] for at in pairs[pair])
-            message = f"{names[0]} and {names[1]} look swapped: {names[0]} goes with {other}, and {names[1]} with {one}."
+            message = (
+                f"{names[0]} and {names[1]} look swapped: the first is like {other}, the second like {one}."
+            )
             counted = "proteins that tell the conditions apart"
             return [
                 trouble.alert(

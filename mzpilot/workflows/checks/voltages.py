@@ -43,7 +43,7 @@ def _joined(by_voltage: dict[str, list[Alert]]) -> list[Alert]:
             where = subject = " and ".join(key for key in named if named[key].severity == first.severity)
         evidence = f"{first.evidence} at {name}" if first.evidence else ""
         joined.append(
-            replace(first, message=f"At {where}: {first.message}", evidence=evidence, subject=subject)
+            replace(first, message=f"{first.message} This is at {where}.", evidence=evidence, subject=subject)
         )
     return joined
 
@@ -55,7 +55,7 @@ def at_each_voltage(check: Check) -> Check:
             return outcomes[""]
         judged = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, list)}
         if any(judged.values()):
-            return _joined(dict.fromkeys(outcomes, []) | judged)
+            return _joined({name: judged.get(name, []) for name in outcomes})
         for name, outcome in outcomes.items():
             if isinstance(outcome, Unchecked):
                 return Unchecked(f"{outcome.reason} at {name}", outcome.is_waiting) if judged else outcome
