@@ -108,6 +108,15 @@ def speed(proteome, folder):
     )
 
 
+def none_dropped(proteome):
+    targets = find_targets(assayed_proteins(proteome, 371), proteome)
+    design = Designer(proteome, AssaySettings(heavy=True, allow_shared=True)).design(targets)
+    kept = len(design.listed)
+    figure(
+        "Proteins kept with --allow-shared", 371, f"{kept} in {len(design.loads)} injections", "", kept == 371
+    )
+
+
 def top_ranked_that_fit(assay):
     """How many proteins fit in one injection: up to the first that does not, or passing over such."""
     by_protein = defaultdict(list)
@@ -201,8 +210,8 @@ def in_the_daemon(folder):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
-    out, targets, runs = folder / "daemon", folder / "yeast.txt", DATA / "runs/dda"
-    fasta, run = runs / "yeast_ups.fasta.gz", runs / "yeast_velos_slice.mzML.gz"
+    out, targets, runs = folder / "daemon", folder / "found.txt", DATA / "runs/dda"
+    fasta, run = runs / "human_small.fasta.gz", runs / "hek293_velos_slice3.mzML.gz"
     seconds_of("search", run, "--fasta", fasta, "-o", folder / "psms.tsv")
     psms = pl.read_csv(folder / "psms.tsv", separator="\t").filter("is_unique", ~pl.col("is_decoy"))
     targets.write_text("\n".join(psms.filter(pl.col("q_value") <= 0.01)["protein"]))
@@ -239,6 +248,7 @@ if __name__ == "__main__":
     human = read_fasta(HUMAN_FASTA)
     with tempfile.TemporaryDirectory() as scratch:
         speed(human, Path(scratch))
+        none_dropped(human)
         published(human)
         packing(human)
         windows(human)

@@ -19,13 +19,14 @@ from mzpilot.transitions.lookup import SequenceLookup, isobaric
 MIN_LENGTH, MAX_LENGTH = 6, 35
 _USUAL_LENGTH = range(7, 26)
 _USUAL_IRT = (-20.0, 125.0)
+SIGNAL_PEPTIDE, NO_LABEL_SITE = "likely signal peptide", "no Lys or Arg to label"
 
 # A peptide's merit is its place in its protein's order of response, from 0 to 1, less these costs.
 # A cost of 1 or more puts a peptide behind every one that has no drawback.
 COSTS = {
     "missed cleavage": 3.0,
-    "likely signal peptide": 2.5,
-    "no Lys or Arg to label": 2.5,
+    SIGNAL_PEPTIDE: 2.5,
+    NO_LABEL_SITE: 2.5,
     "ragged end": 1.5,
     "very hydrophilic": 1.5,
     "very hydrophobic": 1.5,
@@ -105,7 +106,7 @@ def drawbacks_of(protein: str, start: int, end: int, signal_end: int, irt: float
     if _SEQUON.search(protein, start, end + 2):
         found.append("likely glycosylated" if signal_end else "glycosylation motif")
     if start < signal_end:
-        found.append("likely signal peptide")
+        found.append(SIGNAL_PEPTIDE)
     elif start < 2:
         found.append("protein N-terminus")
     if len(sequence) not in _USUAL_LENGTH:

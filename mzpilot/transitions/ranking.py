@@ -11,7 +11,15 @@ from mzpilot.domain.proteome import Proteome
 from mzpilot.domain.settings.assay import AssaySettings
 from mzpilot.errors import UserError
 from mzpilot.formats.peptide_notation import parse_notation
-from mzpilot.transitions.candidates import COSTS, MAX_LENGTH, MIN_LENGTH, Candidate, CandidateFinder
+from mzpilot.transitions.candidates import (
+    COSTS,
+    MAX_LENGTH,
+    MIN_LENGTH,
+    NO_LABEL_SITE,
+    SIGNAL_PEPTIDE,
+    Candidate,
+    CandidateFinder,
+)
 from mzpilot.transitions.evidence import Knowledge, Library
 from mzpilot.transitions.labels import can_be_labelled, heavy_form, light_form
 from mzpilot.transitions.lookup import isobaric
@@ -24,7 +32,6 @@ _OBSERVED, _IDENTIFIED, _IN_LIBRARY = 2.0, 1.0, 1.0
 _LISTED, _LISTED_STAND_IN = 0.3, 0.95
 _CHARGE_LEAD = 1.5  # by which another charge must beat the listed one
 _LARGEST_LABEL_DA = 10.1
-_UNLABELLED = "no Lys or Arg to label"
 _SHOWN_SHARERS = 5
 
 
@@ -167,14 +174,17 @@ class Ranker:
         """`place` is the peptide's in its protein's order of measured signal, if it was observed."""
         drawbacks, sequence = list(candidate.drawbacks), candidate.peptide.sequence
         if self._settings.heavy and sequence[-1] not in "KR":
-            drawbacks.append(_UNLABELLED)
+            drawbacks.append(NO_LABEL_SITE)
+        is_identified = isobaric(sequence) in experience.identified
+        if (place is not None or is_identified) and SIGNAL_PEPTIDE in drawbacks:
+            drawbacks.remove(SIGNAL_PEPTIDE)  # the guess was wrong
         if place is not None:
             basis, merit = "observed", _OBSERVED + 0.75 * place + 0.25 * candidate.place
         elif candidate.text in self._library.spectra:
             basis, merit = "library", _IN_LIBRARY + candidate.place
         else:
             basis, merit = "predicted", candidate.place
-        if place is None and isobaric(sequence) in experience.identified:
+        if place is None and is_identified:
             basis, merit = (
                 "identified" if basis == "predicted" else f"identified; {basis}",
                 merit + _IDENTIFIED,

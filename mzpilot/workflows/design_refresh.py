@@ -1,5 +1,6 @@
 """Keeping an experiment's assay right as evidence arrives."""
 
+from collections import deque
 from collections.abc import Set
 from pathlib import Path
 from typing import Literal
@@ -35,7 +36,8 @@ class AssayKeeper:
         self._limits = Limits.of(self._settings)
         self._methods = MethodFolder(out, self._limits.instrument)
         self._runs = {run.run: run for run in experiment_observations(out)}
-        self._knowledge: Knowledge | None = None
+        self._knowledge = Knowledge(list(self._runs.values()))
+        self._arrivals: deque[tuple[str, Observations | None, bool]] = deque()
         self._unsaved: set[str] = set()
         self._accompanied: Assay | None = None
         self._choices = {"run_length_min": self._settings.run_length_min}  # for a locked assay's lists
@@ -70,27 +72,36 @@ class AssayKeeper:
         return self._methods.current or self.locked or ()
 
     def observe(self, observations: Observations, is_final: bool) -> None:
-        """Take in a run, in place of any earlier reading of it. A final one is kept in the run's folder."""
-        known = self._runs.get(observations.run)
-        order = known.order if known else 1 + max((run.order for run in self._runs.values()), default=0)
-        self._runs[observations.run], self._knowledge = (
-            msgspec.structs.replace(observations, order=order),
-            None,
-        )
-        if is_final:
-            self._unsaved.add(observations.run)
+        """Take in a run, in place of any earlier reading of it. A final one is kept in the run's folder.
+
+        This and `forget` may be called while another thread refreshes.
+        """
+        self._arrivals.append((observations.run, observations, is_final))
 
     def forget(self, run: str) -> None:
         """For a run that turned out to be labelled."""
-        if self._runs.pop(run, None):
-            self._knowledge = None
-        self._unsaved.discard(run)
+        self._arrivals.append((run, None, False))
+
+    def _take_arrivals(self) -> None:
+        before = dict(self._runs)
+        while self._arrivals:
+            name, observations, is_final = self._arrivals.popleft()
+            known = self._runs.pop(name, None)
+            self._unsaved.discard(name)
+            if observations:
+                order = (
+                    known.order if known else 1 + max((run.order for run in self._runs.values()), default=0)
+                )
+                self._runs[name] = msgspec.structs.replace(observations, order=order)
+                self._unsaved |= {name} if is_final else set()
+        if self._runs != before:
+            self._knowledge = Knowledge(sorted(self._runs.values(), key=lambda run: run.order))
 
     def refresh(
         self, changes: pl.DataFrame | None, identified: Set[str], reason: str, is_final: bool
     ) -> tuple[AssayState, list[Alert]]:
         """A provisional list leans on the current one; a final one, so that it repeats, on the last final."""
-        self._knowledge = self._knowledge or Knowledge(sorted(self._runs.values(), key=lambda run: run.order))
+        self._take_arrivals()
         previous = self._methods.settled if is_final else self._methods.current
         if runs := len(self._runs):
             drift_min = self._knowledge.measured.drift_min

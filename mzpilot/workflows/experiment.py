@@ -13,7 +13,7 @@ from mzpilot.transitions.hits import convincing_hits
 from mzpilot.workflows.design_evidence import observations_of_result
 from mzpilot.workflows.design_refresh import AssayKeeper
 from mzpilot.workflows.inputs import Inputs
-from mzpilot.workflows.quantify import Evidence, quantify
+from mzpilot.workflows.quantify import Evidence, quantify, write_further_tables
 from mzpilot.workflows.results import RunResult
 
 _SHOWN_CHANGES = 25
@@ -78,6 +78,8 @@ class Experiment:
         state, assay_alerts = self.keeper.refresh(changes, quantities.identified, reason, is_final)
         try:
             write_table(changes, self._out / "proteins.tsv")
+            if is_final:
+                write_further_tables(quantities, self._out)
         except UserError as error:
             alerts.append(Alert("fault", "cannot-write", str(error)))
         return ExperimentFindings(
