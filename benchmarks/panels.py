@@ -237,9 +237,7 @@ def colorectal(folder):
     for calibration in ("pools", "medians"):
         ours, theirs = (validate(each, cohort, calibration=calibration) for each in (panel, rival))
         for tried in (ours, theirs):
-            print(
-                f"{tried.panel.file.card.method}: {tried.panel.proteins}, normalisers {tried.panel.normalisers}"
-            )
+            print(f"{tried.panel.file.card.method}: {tried.panel.proteins} over {tried.panel.normalisers}")
             print(f"  {tried.scoring.calibration} Cut at {tried.panel.definition.reference_value:.3f}.")
             print(
                 f"  No calls: {(~tried.is_called).sum()} of {len(tried.calls)}. "

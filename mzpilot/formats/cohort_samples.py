@@ -1,6 +1,7 @@
 """The columns of a cohort table or sample sheet that describe injections."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -55,7 +56,7 @@ def injection_names(table: Table) -> list[str]:
 def _one_spelling(cells: list[str]) -> list[str]:
     """Cancer, cancer and CANCER as whichever comes first."""
     first: dict[str, str] = dict.fromkeys(("", "na", "n/a", "#n/a", "nan"), "")
-    return [first.setdefault(cell.casefold(), cell) for cell in cells]
+    return [first.setdefault(unicodedata.normalize("NFKC", cell).casefold(), cell) for cell in cells]
 
 
 def read_samples(table: Table, names: Sequence[str], covariates: Sequence[int] = ()) -> dict[str, Sample]:

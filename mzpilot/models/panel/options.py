@@ -22,9 +22,9 @@ class Choices:
     exclude: tuple[str, ...] = ()
     """A protein to leave out, or a pattern such as `HB*`; repeat for more."""
     exclude_flag: tuple[str, ...] = ()
-    """Drop transitions with this MRM flag (or `any`) in over 10% of samples; may repeat."""
+    """Drop transitions with this flag (or `any`) in over 10% of samples; may repeat."""
     normaliser: tuple[str, ...] = ()
-    """A protein to normalise by; repeat for more, or give `none`. By default they are chosen from the data."""
+    """A protein to normalise by; repeat for more, or give `none`. By default the data choose them."""
     transitions: Literal["all", "top"] = "all"
     """A protein's level is the median over all its transitions, or that of the most intense."""
 
