@@ -76,6 +76,15 @@ def test_spray_loss_is_raised_then_clears_and_still_marks_the_finished_run():
     assert run.alert("spray-loss").until_min == pytest.approx(1.7, abs=0.04)
 
 
+def test_a_spray_that_is_back_for_single_scans_has_not_recovered():
+    def sputter(facts, _):
+        surveys = np.flatnonzero(during(facts, 1.2) & (facts["ms_level"] == 1))
+        for name in ("ion_current", "ambient_height"):
+            facts[name][surveys[np.arange(len(surveys)) % 3 < 2]] /= 1000
+
+    assert simulated().edited(sputter).at(2.5).alert("spray-loss").until_min is None
+
+
 def test_peptides_that_stop_while_the_air_is_still_ionised_are_no_spray_loss():
     assert "spray-loss" not in simulated().edited(dimmed(1.5, names=["ion_current"])).raised
 

@@ -30,7 +30,9 @@ def test_spells_begin_and_end_where_the_flags_do_and_ignore_short_lapses():
 @given(st.integers(0, 1000))
 def test_a_vote_follows_the_scatter_within_conditions_after_really_exchanging_the_pair(seed):
     rng, condition = np.random.default_rng(seed), np.array([0, 0, 0, 1, 1, 2, 2, 2])
-    profiles = rng.normal(0, 2, (30, 3))[:, rng.permutation(condition)] + rng.normal(0, 0.05, (30, 8))
+    profiles = rng.normal(0, 2, (30, 3))[:, condition] + rng.normal(0, 0.05, (30, 8))
+    made = rng.choice(8, 2, replace=False)
+    profiles[:, made] = profiles[:, made[::-1]]
     pairs = np.array(
         [(one, other) for one in range(8) for other in range(8) if condition[one] < condition[other]]
     )
@@ -43,7 +45,7 @@ def test_a_vote_follows_the_scatter_within_conditions_after_really_exchanging_th
         swapped[:, [one, other]] = profiles[:, [other, one]]
         before, after = scatter(profiles), scatter(swapped)
         assert (votes * (before - after) >= 0).all()
-        assert (votes[(before > 1) & (after < 0.1)] == 1).all()
+        assert {one, other} != set(made) or (votes[before > 1] == 1).all()
 
 
 def test_sps_match_equals_a_plain_count_of_notches_on_b_and_y_ions():

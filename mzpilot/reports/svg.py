@@ -148,7 +148,7 @@ class Ternary(Drawing):
             for share in (0.2, 0.4, 0.6, 0.8):
                 ends = np.roll([[share, 1 - share, 0], [share, 0, 1 - share]], part, axis=1)
                 self.line(*self.places(ends), "#e3e7ed", 1)
-        self.line(*self._CORNERS[[0, 1, 2, 0]].T, INK, 1)
+        self.line(*self.places(np.eye(3)[[0, 1, 2, 0]]), INK, 1)
         for name, (x, y), anchor in zip(
             parts, ((4, 267), (296, 267), (150, 26)), ("start", "end", "middle"), strict=True
         ):

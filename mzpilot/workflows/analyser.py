@@ -24,7 +24,7 @@ from mzpilot.workflows.records import ANALYSERS, MAX_NOTCHES, RECORD, Records
 _ANALYSER_NUMBER = {analyser: number for number, analyser in enumerate(ANALYSERS)}
 _NO_HEIGHTS = np.full(len(CHANNELS), nan, np.float32)
 _NO_MATCH = np.full(len(MATCH_COLUMNS), nan)
-_NO_REPORTERS = (0.0, nan, nan, nan, nan, nan)
+_NO_REPORTERS: tuple[float, ...] = (0.0, nan, nan, nan, nan, nan)
 _NO_NOTCHES = np.full(MAX_NOTCHES, nan, np.float32)
 _SAME_WINDOW_MZ = 1.5
 _SILOXANES_MZ, _SILOXANE_WINDOW_DA = (371.1012, 445.1200), 0.02

@@ -26,9 +26,8 @@ class Gradient:
 
     def __init__(self, rt_min: NDArray[np.float64]) -> None:
         known = rt_min[np.isfinite(rt_min)]
-        self.first_min, self.last_min = (
-            (float(known.min()), float(known.max())) if len(known) else (None, None)
-        )
+        self.first_min = float(known.min()) if len(known) else None
+        self.last_min = float(known.max()) if len(known) else None
         self._steps = int(np.clip(len(known) // 10, 1, TIME_STEPS))
 
     def sums(self, rt_min: NDArray, values: NDArray | None = None) -> NDArray:
@@ -52,7 +51,7 @@ def level_fills(result: RunResult, gradient: Gradient) -> list[LevelFills]:
         if scans:
             judged = (levels == level) & (agc != Fill.UNKNOWN)
             reached = agc[judged] == Fill.TARGET
-            source = Source(np.bincount(sources[judged], minlength=1).argmax())
+            source = Source(int(np.bincount(sources[judged], minlength=1).argmax()))
             share = float(reached.mean()) if len(reached) else None
             fills.append(
                 LevelFills(level, scans, share, label(source), gradient.means(rt_min[judged], reached))

@@ -15,8 +15,9 @@ _TROUGH_QUANTILE, _BASELINE_MIN = 0.2, 1.0
 _SUDDEN_DROP, _SLOW_DROP, _SLOW_DROP_MIN = 3.0, 30.0, 0.75
 _LATEST_SCANS, _STEEPEST_TAIL = 4, 5.0
 _MIN_LOST_SCANS, _MIN_LOST_MIN = 3, 0.1
-_SHALLOW_SHARE, _MIN_SHALLOW_MIN = 0.25, 0.7  # a sound run can dip this far for half a minute
+_SHALLOW_SHARE, _MIN_SHALLOW_MIN = 0.2, 0.7  # a sound run can dip this far for half a minute
 _FAILED_SHARE = 0.1
+_SAME_SPELL_MIN = 1.5
 _STEADY_MIN = 0.5  # of good spray, after which the alert clears
 # Spray often sputters in the aqueous start of a gradient and stops after the wash. Neither costs a peptide.
 _MIN_ELUTING_SCANS, _MIN_ELUTING_SHARE = 10, 0.15  # in the minute before; of the busiest minute
@@ -34,7 +35,7 @@ def _air_share(ambient: NDArray, before: slice) -> float:
     """How much is left of the ions from the air after a drop; NaN if they were never seen."""
     for earlier in (ambient[before], ambient[: before.stop]):
         if len(seen := earlier[earlier > 0]) >= 3:
-            return float(ambient[before.stop : before.stop + 5].mean() / np.median(seen))
+            return float(np.median(ambient[before.stop : before.stop + 3]) / np.median(seen))
     return np.nan
 
 
@@ -45,14 +46,17 @@ def _dropouts(rt_min: NDArray, current: NDArray, ambient: NDArray) -> _Dropouts:
     is_sudden = current * _SUDDEN_DROP < np.minimum(earlier[:-3], earlier[1:-2])
     is_slow = current * _SLOW_DROP < current[np.searchsorted(rt_min, rt_min - _SLOW_DROP_MIN)]
     is_slow &= current * _SUDDEN_DROP < np.median(current[:_MIN_SURVEYS])  # fainter than the solvent was
+    # A sputtering spray may be back for a single scan, which is too short to pass for a level.
+    is_relapse = current * _SLOW_DROP < np.maximum(earlier[1:-2], earlier[2:-1])
     end, baseline = 0, 0.0
-    for at in np.flatnonzero(is_sudden | is_slow).tolist():
-        if at < end:
+    for at in np.flatnonzero(is_sudden | is_slow | is_relapse).tolist():
+        is_sputtering = end > 0 and rt_min[at] - rt_min[end - 1] < _SAME_SPELL_MIN
+        if at < end or not (is_sudden[at] or is_slow[at] or is_sputtering):
             continue
         before = slice(np.searchsorted(rt_min, rt_min[at] - _BASELINE_MIN), at)
         air_share = _air_share(ambient, before)
-        if air_share > 0.5:  # it is the peptides that have stopped, as at the end of a gradient
-            continue
+        if air_share > 0.5 and not (is_sputtering and is_relapse[at]):
+            continue  # it is the peptides that have stopped, as at the end of a gradient
         if len(steady := current[before][~found.is_lost[before]]) >= 3:
             baseline = np.sort(steady)[int(_TROUGH_QUANTILE * len(steady))]
             if is_sudden[at]:  # while the gradient climbs, the troughs are far below the present level
@@ -86,7 +90,7 @@ def _spells(rt_min: NDArray, found: _Dropouts) -> list[Spell]:
     """Dropouts in quick succession are one spell of sputtering."""
     lost = np.flatnonzero(found.is_lost)
     step_min = np.diff(rt_min, prepend=rt_min[0])
-    breaks = np.flatnonzero((np.diff(rt_min[lost]) > _STEADY_MIN) & (np.diff(lost) > 1)) + 1
+    breaks = np.flatnonzero((np.diff(rt_min[lost]) > _SAME_SPELL_MIN) & (np.diff(lost) > 1)) + 1
     return [
         Spell(int(part[0]), int(part[-1]), bool(rt_min[-1] - rt_min[part[-1]] > _STEADY_MIN))
         for part in np.split(lost, breaks)
@@ -96,11 +100,15 @@ def _spells(rt_min: NDArray, found: _Dropouts) -> list[Spell]:
     ]
 
 
-def _costs_peptides(spell: Spell, rt_min: NDArray, peptide_min: NDArray) -> bool:
-    start_min, end_min = rt_min[spell.first], rt_min[spell.last]
-    earlier, start, end = np.searchsorted(peptide_min, (start_min - 1, start_min, end_min))
+def _costs_peptides(spell: Spell, rt_min: NDArray, is_lost: Flags, peptide_min: NDArray) -> bool:
+    """Whether peptides were eluting as it began, or as a long dropout did, or many came during it."""
+    edges = np.diff(is_lost[spell.first : spell.last + 1], prepend=False, append=False)
+    firsts, ends = spell.first + np.flatnonzero(edges).reshape(-1, 2).T
+    onsets_min = rt_min[[spell.first, *firsts[rt_min[ends - 1] - rt_min[firsts] > _STEADY_MIN]]]
+    eluting = np.searchsorted(peptide_min, onsets_min) - np.searchsorted(peptide_min, onsets_min - 1)
     busiest = (np.arange(len(peptide_min)) - np.searchsorted(peptide_min, peptide_min - 1)).max(initial=0)
-    was_eluting = start - earlier >= max(_MIN_ELUTING_SCANS, _MIN_ELUTING_SHARE * busiest)
+    start, end = np.searchsorted(peptide_min, rt_min[[spell.first, spell.last]])
+    was_eluting = eluting.max() >= max(_MIN_ELUTING_SCANS, _MIN_ELUTING_SHARE * busiest)
     return bool(was_eluting or end - start >= _MIN_PEPTIDES_IN_SPUTTER)
 
 
@@ -120,7 +128,7 @@ def spray_loss(run: Run) -> Outcome:
     if not spells:
         return []
     peptide_min = np.sort(run["rt_min"][run.peptide_rows()])
-    costly = [spell for spell in spells if _costs_peptides(spell, rt_min, peptide_min)]
+    costly = [spell for spell in spells if _costs_peptides(spell, rt_min, found.is_lost, peptide_min)]
     is_dead = spells[-1] not in costly and _is_dead_from_start(spells[-1], rt_min, found.is_lost, peptide_min)
     if not costly and not is_dead:
         return []
