@@ -1,5 +1,6 @@
 """The flags that several commands share."""
 
+import glob
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -48,13 +49,17 @@ class DaemonFlags(SearchFlags):
     out: str | None = None
     """The experiment's folder."""
     samples: str | None = None
-    """A table of channel, condition and replicate. Without it each channel is a condition."""
+    """The sample sheet: channel, condition and replicate or, for MRM and PRM, file, class, batch and type."""
     lot: str | None = None
     """The reagent lot's impurity sheet."""
     contrasts: Annotated[list[str] | None, Parameter(name="--contrast")] = None
     """Such as treated:control; repeat for more. By default each condition is compared with the first."""
     targets: str | None = None
     """Proteins or peptides for the list, one a line. Without it the convincing hits are taken."""
+    locked_assay: Annotated[str | None, Parameter(name="--assay")] = None
+    """The assay or transition list that MRM and PRM runs follow. Only its windows are refreshed."""
+    panel: str | None = None
+    """A locked panel, which scores each sample. Without --assay, the panel's own assay is kept."""
     instrument: str | None = None
     """Whose list to write, such as altis (the default) or exploris."""
     listen: str | None = None
@@ -77,3 +82,12 @@ def daemon_address(to: str | None) -> str:
     from mzpilot.streaming.address import DEFAULT_ADDRESS
 
     return to or load_settings(settings_path(announce=False), {}).daemon.listen or DEFAULT_ADDRESS
+
+
+def expanded(paths: list[Path]) -> list[Path]:
+    """Wildcards as the files that they match, in order of name. Windows shells leave that to the program."""
+    found = []
+    for path in paths:
+        matches = [] if path.exists() else sorted(glob.glob(str(path).replace("[", "[[]")))  # noqa: PTH207
+        found += map(Path, matches or [path])
+    return found

@@ -17,7 +17,15 @@ def _indented(lines: Iterable[str]) -> list[str]:
     return [f"  {line}" for line in lines]
 
 
-def _run_lines(run: RunStatus) -> list[str]:
+def _run_line(status: Status, run: RunStatus) -> str:
+    if injection := status.injection(run):
+        reason = injection.headline if injection.verdict == "fault" else injection.outcome()
+        return f"{run.name} ({run.state}): {injection.type}, verdict {injection.verdict}. {reason}".strip()
+    verdict = run.findings.verdict if run.findings else "unchecked"
+    return f"{run.name} ({run.state}): {run.scans:,} scans, verdict {verdict}."
+
+
+def _run_lines(status: Status, run: RunStatus) -> list[str]:
     simulated = ", simulated data" if run.findings and run.findings.is_simulated else ""
     lines = [f"{run.name} ({run.state}{simulated})"]
     if not run.findings:
@@ -26,7 +34,12 @@ def _run_lines(run: RunStatus) -> list[str]:
         f"Verdict: {run.findings.verdict}."
         + ("" if run.findings.verdict in ("fault", "warning") else f" {run.findings.headline}")
     ]
-    return lines + _indented([*verdict, *map(alert_line, run.findings.alerts), *run.findings.summary()])
+    figures = (status.injection(run) or run.findings).summary()
+    return lines + _indented([*verdict, *map(alert_line, run.findings.alerts), *figures])
+
+
+def _cohort_lines(status: Status) -> list[str]:
+    return [*map(alert_line, status.cohort.alerts), *status.cohort.summary()] if status.cohort else []
 
 
 def _experiment_lines(experiment: ExperimentFindings) -> list[str]:
@@ -58,20 +71,19 @@ def status_lines(status: Status) -> list[str]:
     lines += map(alert_line, status.alerts)
     current = status.current_runs()
     for run in status.runs:
-        verdict_of_run = run.findings.verdict if run.findings else "unchecked"
-        lines += (
-            _run_lines(run)
-            if run in current
-            else [f"{run.name} ({run.state}): {run.scans:,} scans, verdict {verdict_of_run}."]
-        )
-    return lines + _experiment_lines(status.experiment)
+        lines += _run_lines(status, run) if run in current else [_run_line(status, run)]
+    return lines + _cohort_lines(status) + _experiment_lines(status.experiment)
 
 
 def progress_line(status: Status) -> str:
     """Everything that moves, in one line."""
     parts = [status.verdict()[0].upper()]
     for run in status.current_runs():
-        parts.append(f"{run.name} {run.state}, {run.scans:,} scans")
+        if injection := status.injection(run):
+            parts.append(f"{run.name} {run.state}, {injection.with_peak} of {injection.precursors} peaks")
+            parts += filter(None, [injection.outcome()])
+        else:
+            parts.append(f"{run.name} {run.state}, {run.scans:,} scans")
         if run.lag_ms is not None:
             parts.append(f"{sum(run.scans_per_s.values()):,.0f}/s, lag {run.lag_ms:,.1f} ms")
         if run.findings and run.findings.identifications:
@@ -82,8 +94,23 @@ def progress_line(status: Status) -> str:
 
 
 def closing_lines(status: Status) -> list[str]:
-    lines = [line for run in status.runs for line in _run_lines(run)] + _experiment_lines(status.experiment)
-    if status.runs:
+    lines = []
+    for run in status.runs:
+        injection = status.injection(run)
+        if not injection or run is status.runs[-1]:
+            lines += _run_lines(status, run)
+        elif injection.verdict == "fault":
+            lines.append(_run_line(status, run))
+    lines += _cohort_lines(status) + _experiment_lines(status.experiment)
+    if status.cohort:
+        scores, table = Path(status.out, "scores.tsv"), Path(status.out, "cohort.tsv")
+        lines.append(f"Tables and reports are in {status.out}. Start with {Path(status.out, 'cohort.html')}.")
+        lines.append(
+            f"The calls are in {scores}."
+            if status.cohort.calls
+            else f"To find a panel: mzpilot panel discover {table} --case CLASS -o panel.onnx"
+        )
+    elif status.runs:
         report = Path(status.out, status.runs[-1].name, "report.html")
         lines.append(f"Tables and reports are in {status.out}. Start with {report}.")
     if (assay := status.experiment.assay) and assay.transitions:

@@ -34,6 +34,7 @@ class Pooler:
         self._changed = threading.Condition()
         self._is_asked = self._is_final = False
         self._done: dict[str, int] = {}
+        self.has_tried = threading.Event()
         threading.Thread(target=self._work, name="pooler", daemon=True).start()
 
     def ask(self, done: dict[str, int], is_final: bool) -> None:
@@ -58,4 +59,5 @@ class Pooler:
             except Exception as error:  # the daemon must go on, and say so
                 report.failures[_POOLED], is_written = failure(_POOLED, error), False
             self._report(report)
+            self.has_tried.set()
             retry_s, busy_s = None if is_written else RETRY_S, time.monotonic() - started_s

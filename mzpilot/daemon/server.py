@@ -285,9 +285,8 @@ class Server:
             message = f"{self._malformed:,} unusable messages that belong to no run were refused."
             alerts.append(Alert("note", "malformed", message))
         place = self._listener.address, str(self._folder.path)
-        return Status(
-            __version__, self._state, *place, self._scans, runs, self._supervisor.experiment, alerts
-        )
+        experiment, cohort = self._supervisor.experiment, self._supervisor.cohort
+        return Status(__version__, self._state, *place, self._scans, runs, experiment, alerts, cohort)
 
     def _run_status(self, stream: str) -> RunStatus:
         if run := self._incoming.get(stream):

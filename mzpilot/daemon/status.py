@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 import zmq
 
+from mzpilot.domain.cohort_findings import CohortFindings, InjectionFindings
 from mzpilot.domain.findings import Alert, ExperimentFindings, RunFindings, Verdict
 from mzpilot.errors import UserError
 from mzpilot.streaming import protocol
@@ -43,6 +44,11 @@ class Status(msgspec.Struct, frozen=True):
     runs: list[RunStatus]  # the latest, newest last
     experiment: ExperimentFindings
     alerts: list[Alert]  # about the daemon itself
+    cohort: CohortFindings | None = None  # once a run has been targeted
+
+    def injection(self, run: RunStatus) -> InjectionFindings | None:
+        """None unless the run is targeted."""
+        return self.cohort.of_run(run.name) if self.cohort else None
 
     def current_runs(self) -> list[RunStatus]:
         """The runs that are coming in or, between runs, the last."""
@@ -56,7 +62,8 @@ class Status(msgspec.Struct, frozen=True):
             for run in runs
             for alert in (run.findings.alerts if run.findings else ())
         ]
-        return sorted([*self.alerts, *of_runs, *self.experiment.alerts], key=Alert.gravity)
+        of_cohort = self.cohort.alerts if self.cohort else ()
+        return sorted([*self.alerts, *of_runs, *of_cohort, *self.experiment.alerts], key=Alert.gravity)
 
     def verdict(self) -> tuple[Verdict, str]:
         """One verdict on everything, with its reason."""

@@ -4,12 +4,14 @@ import contextlib
 import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 import msgspec
 import numpy as np
 
 from mzpilot.domain.findings import RunFindings
-from mzpilot.domain.scan import Scan
+from mzpilot.domain.observations import Observations
+from mzpilot.domain.scan import Chromatogram, Scan
 from mzpilot.errors import UserError
 from mzpilot.streaming.protocol import Frames, decode_request
 from mzpilot.workflows.analyser import Learned
@@ -20,7 +22,7 @@ STORE_NAME = "run.sqlite"
 
 _SCHEMA = f"""
 BEGIN;
-CREATE TABLE run (progress TEXT NOT NULL, outcome TEXT, evidence BLOB);
+CREATE TABLE run (progress TEXT NOT NULL, outcome TEXT, evidence BLOB, observations BLOB);
 CREATE TABLE scans (frames BLOB NOT NULL);
 CREATE TABLE chromatograms (frames BLOB NOT NULL);
 CREATE TABLE live (native_ids BLOB NOT NULL, records BLOB NOT NULL, learned BLOB NOT NULL);
@@ -43,6 +45,7 @@ class Outcome(msgspec.Struct):
 
     findings: RunFindings
     acquisition: str
+    is_targeted: bool = False  # its evidence is then an `Injection`, and else a table of PSMs
 
 
 class Group(msgspec.Struct):
@@ -106,13 +109,17 @@ class RunStore:
             self._database.execute("SELECT progress FROM run").fetchone()[0], type=Progress
         )
 
+    def _items(self, table: str) -> Iterator[object]:
+        for (group,) in self._database.execute(f"SELECT frames FROM {table} ORDER BY rowid"):
+            for frames in _decode_group(group):
+                yield decode_request(frames)[1]
+
     def scans(self) -> Iterator[Scan]:
         """The raw scans in order, a group in memory at a time."""
-        for (group,) in self._database.execute("SELECT frames FROM scans ORDER BY rowid"):
-            for frames in _decode_group(group):
-                _, scan = decode_request(frames)
-                assert isinstance(scan, Scan)
-                yield scan
+        return cast(Iterator[Scan], self._items("scans"))
+
+    def chromatograms(self) -> Iterator[Chromatogram]:
+        return cast(Iterator[Chromatogram], self._items("chromatograms"))
 
     def forget_live(self) -> None:
         """Live records belong to one daemon's index and code. The next one makes its own from the scans."""
@@ -137,13 +144,19 @@ class RunStore:
     def evidence(self) -> bytes | None:
         return self._database.execute("SELECT evidence FROM run").fetchone()[0]
 
-    def make_final(self, outcome: Outcome, evidence: bytes | None) -> None:
+    def observations(self) -> Observations | None:
+        (stored,) = self._database.execute("SELECT observations FROM run").fetchone()
+        return msgspec.msgpack.decode(stored, type=Observations | None)
+
+    def make_final(self, outcome: Outcome, evidence: bytes | None, observations: Observations | None) -> None:
         """Call once the tables are on disk: this drops the raw peaks."""
         with self._database as database:
             database.execute(
-                "UPDATE run SET outcome = ?, evidence = ?", (msgspec.json.encode(outcome).decode(), evidence)
+                "UPDATE run SET outcome = ?, evidence = ?, observations = ?",
+                (msgspec.json.encode(outcome).decode(), evidence, msgspec.msgpack.encode(observations)),
             )
             database.execute("DELETE FROM scans")
+            database.execute("DELETE FROM chromatograms")
             database.execute("DELETE FROM live")
         with contextlib.suppress(sqlite3.OperationalError):  # only gives space back
             self._database.executescript("VACUUM; PRAGMA journal_mode = DELETE")

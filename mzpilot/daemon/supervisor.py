@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from mzpilot.daemon.children import Child
+from mzpilot.domain.cohort_findings import CohortFindings
 from mzpilot.domain.findings import Alert, ExperimentFindings, RunFindings
 from mzpilot.domain.settings import Settings
 from mzpilot.errors import UserError
@@ -35,6 +36,7 @@ class Report(msgspec.Struct):
     done: dict[str, int] = {}  # the number of each `finish` job that has been tried
     failures: dict[str, str | None] = {}  # by what has been tried: why it failed, or None
     refusal: str | None = None  # why the worker cannot start
+    cohort: CohortFindings | None = None
 
 
 class Supervisor:
@@ -43,6 +45,7 @@ class Supervisor:
     def __init__(self, setup: Setup) -> None:
         self.findings: dict[str, RunFindings] = {}
         self.experiment = ExperimentFindings()
+        self.cohort: CohortFindings | None = None
         self.unfinished: dict[str, int] = {}
         self._setup, self._child = setup, Child("worker", Report)
         self._jobs: dict[str, Job] = {}
@@ -83,6 +86,7 @@ class Supervisor:
     def _take(self, report: Report) -> None:
         self.findings |= report.runs
         self.experiment, self._refusal = report.experiment or self.experiment, report.refusal
+        self.cohort = report.cohort or self.cohort
         self._failures |= report.failures
         if report.runs and self._restarts > _MAX_RESTARTS:
             self._restarts = _MAX_RESTARTS

@@ -1,4 +1,4 @@
-"""The slow half of the daemon, in a process of its own: FDR, proteins, the list and final tables."""
+"""The slow half of the daemon, in a process of its own: FDR, proteins, peaks, the list and final tables."""
 
 import contextlib
 import hashlib
@@ -7,37 +7,43 @@ import itertools
 import queue
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
-import polars as pl
 
-from mzpilot.chemistry.kits import KITS
 from mzpilot.daemon.children import listen_to_parent, lower_priority, tell_parent
+from mzpilot.daemon.pool import Pool
 from mzpilot.daemon.pooling import RETRY_S, Pooler, failure, rest_s
-from mzpilot.daemon.store import Outcome, RunStore
+from mzpilot.daemon.store import Outcome, Progress, RunStore
 from mzpilot.daemon.supervisor import Job, Report, Setup
-from mzpilot.domain.findings import ExperimentFindings, RunFindings
+from mzpilot.domain.findings import RunFindings
 from mzpilot.errors import UserError
+from mzpilot.formats.observations import OBSERVATIONS_FILE
 from mzpilot.search.engine import SearchEngine
-from mzpilot.workflows.analyser import Learned, analyse_run
-from mzpilot.workflows.experiment import Experiment
+from mzpilot.workflows.analyser import Learned, RunAnalyser, analyse_run
+from mzpilot.workflows.design_evidence import observations_of_result
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.quantify import Evidence
 from mzpilot.workflows.records import Records
 from mzpilot.workflows.results import RunResult
+from mzpilot.workflows.run_files import write_run_files
+from mzpilot.workflows.targeted.cells import Injection
+from mzpilot.workflows.targeted.keeper import Arrival, CohortKeeper
+from mzpilot.workflows.targeted.runs import targeted_channels, write_injection_files
+from mzpilot.workflows.targeted.setup import open_experiment
 from mzpilot.workflows.verdict import run_findings
 
-_REFRESH_S = 2.0
+_REFRESH_S, _SHEET_EVERY_S = 2.0, 3.0
 _SCANS_THAT_TELL_A_MEASUREMENT = 50
 
 
 @dataclass
 class _Watched:
+    learned: Learned
     groups: int = 0
+    chromatograms: int = 0
     records: Records = field(default_factory=lambda: Records.join([]))
-    learned: Learned | None = None
     acquisition: str = ""
 
 
@@ -51,14 +57,6 @@ def _acquisition(store: RunStore) -> str:
     return hashlib.sha256(b"".join(scan.intensity.tobytes() for scan in scans)).hexdigest()
 
 
-def _stored_evidence(folder: Path) -> Evidence:
-    with RunStore(folder) as store:
-        outcome, psms = store.outcome(), pl.read_parquet(store.evidence() or b"")
-    assert outcome
-    kit = KITS.get(outcome.findings.kit or "")
-    return Evidence(folder.name, kit, psms, outcome.findings.scans, outcome.acquisition)
-
-
 class Worker:
     def __init__(self, setup: Setup, report: Callable[[Report], None]) -> None:
         self._out, self._inputs, self._report = Path(setup.out), Inputs.load(setup.settings), report
@@ -67,19 +65,21 @@ class Worker:
             raise UserError("An input file has changed since the daemon started. Put the old one back.")
         proteome = self._inputs.proteome
         self._engine = SearchEngine(proteome, setup.settings.search) if proteome else None
-        self._experiment = Experiment(self._out, self._inputs) if proteome else None
-        self._pooler = Pooler(self._pool, report)
+        self._cohort = CohortKeeper(self._out, self._inputs)
+        self._experiment = open_experiment(self._out, self._inputs)
+        self._pool = Pool(self._out, self._experiment)
+        self._pooler = Pooler(self._pool.refresh, report)
         self._watched: dict[str, _Watched] = {}
         self._to_finish: dict[str, int] = {}
-        # None for a final run. Its evidence is read when it is needed, so that weeks of runs hold no memory.
-        self._evidence: dict[str, Evidence | None] = {}
-        self._is_stale = bool(self._inputs.targets)
+        self._restored: list[Injection] = []
+        self._starts_with_list = bool(self._experiment and self._experiment.keeper.source != "hits")
+        self._is_stale = self._starts_with_list
 
     def take(self, job: Job) -> None:
         self._watched.pop(job.run, None)
         self._to_finish.pop(job.run, None)
         if job.kind == "watch":
-            self._watched[job.run] = _Watched()
+            self._watched[job.run] = _Watched(RunAnalyser(self._inputs.settings, None).learned)
         else:
             self._to_finish[job.run] = job.number
 
@@ -87,10 +87,13 @@ class Worker:
         """How long to wait for a job before the next round; None when there is nothing to come back for."""
         if self._watched:
             return max(_REFRESH_S - busy_s, rest_s(busy_s))
-        return RETRY_S if self._to_finish else None
+        if self._to_finish:
+            return RETRY_S
+        return _SHEET_EVERY_S if self._inputs.injections else None
 
     def round(self) -> None:
         done = dict(self._to_finish)
+        self._cohort.follow_sheet()
         for run in [*self._to_finish, *self._watched]:
             try:
                 with RunStore(self._out / run) as store:
@@ -100,64 +103,118 @@ class Worker:
                 continue
             self._to_finish.pop(run, None)
             self._report(Report({run: findings} if findings else {}, failures={run: None}))
+        self._update_cohort()
         if self._is_stale:
             self._pooler.ask(done, is_final=not self._watched)
         elif done:
             self._report(Report(done=done))
         self._is_stale = False
 
-    def _pool(self, is_final: bool) -> ExperimentFindings:
-        assert self._experiment
-        evidence = [held or _stored_evidence(self._out / run) for run, held in self._evidence.copy().items()]
-        return self._experiment.refresh(evidence, is_final)
+    def _update_cohort(self) -> None:
+        if self._restored:
+            self._cohort.restore(self._restored)
+            self._restored = []
+        state = self._cohort.state
+        if state.record.injections and state is not self._pool.cohort:
+            self._pool.cohort, self._is_stale = state, True
+            self._report(Report(cohort=state.findings))
+
+    def _arrival(self, progress: Progress, result: RunResult, store: RunStore) -> Arrival | None:
+        """None unless the run is targeted."""
+        channels = targeted_channels(result, store.scans, store.chromatograms())
+        if not channels:
+            return None
+        self._update_cohort()
+        if self._starts_with_list and not self._pooler.has_tried.is_set():  # the run is matched to it
+            self._pooler.ask({}, is_final=False)
+            self._pooler.has_tried.wait()
+        run = progress.info.name
+        if self._pool.evidence.pop(run, None) and self._experiment:  # its first scans looked data-dependent
+            self._experiment.keeper.forget(run)
+        general = run_findings(replace(result, engine=None), self._inputs)
+        return Arrival(general, channels, progress.started_s, progress.taken_name)
 
     def _refresh(self, run: str, store: RunStore) -> RunFindings | None:
-        watched = self._watched[run]
+        watched, progress = self._watched[run], store.progress()
         groups = store.live(watched.groups)
+        if progress.info.is_ended or not (groups or progress.info.chromatograms > watched.chromatograms):
+            return None
+        watched.groups, watched.chromatograms = watched.groups + len(groups), progress.info.chromatograms
+        if groups:
+            watched.records = Records.join([watched.records, *(records for records, _ in groups)])
+            watched.learned = groups[-1][1]
+        result = RunResult(progress.info, watched.records, watched.learned, self._engine, is_final=False)
+        if arrival := self._arrival(progress, result, store):
+            if not (analysed := self._cohort.preview(arrival)):
+                return None
+            self._report(Report(cohort=analysed.state.findings))
+            return analysed.run_findings
         if not groups:
             return None
-        watched.groups += len(groups)
-        watched.records, watched.learned = (
-            Records.join([watched.records, *(records for records, _ in groups)]),
-            groups[-1][1],
-        )
         watched.acquisition = watched.acquisition or _acquisition(store)
-        result = RunResult(
-            store.progress().info, watched.records, watched.learned, self._engine, is_final=False
-        )
         self._keep_evidence(run, result, watched.acquisition)
+        if self._experiment:
+            self._experiment.observe(run, result)
         return run_findings(result, self._inputs)
 
     def _keep_evidence(self, run: str, result: RunResult, acquisition: str) -> Evidence | None:
         if self._engine:
-            self._evidence[run] = Evidence(
+            self._pool.evidence[run] = Evidence(
                 run, result.kit, result.evidence(), len(result.records), acquisition
             )
             self._is_stale = True
-        return self._evidence.get(run)
+        return self._pool.evidence.get(run)
+
+    def _restore(self, run: str, outcome: Outcome, store: RunStore) -> None:
+        if outcome.is_targeted:
+            self._restored.append(msgspec.msgpack.decode(store.evidence() or b"", type=Injection))
+        elif self._engine:
+            self._pool.evidence[run], self._is_stale = None, True
+        if not (self._out / run / OBSERVATIONS_FILE).exists() and (observations := store.observations()):
+            self._pool.observe(observations)
 
     def _finish(self, run: str, store: RunStore) -> RunFindings:
         if outcome := store.outcome():
-            if self._engine:
-                self._evidence[run], self._is_stale = None, True
+            self._restore(run, outcome, store)
             return outcome.findings
-        from mzpilot.workflows.run_files import write_run_files  # brings in Matplotlib, which is slow to load
-
-        info, acquisition = store.progress().info, _acquisition(store)
+        progress = store.progress()
+        info = progress.info
         if not info.is_ended:
             info.problem = "Its sender never ended it. It goes on from here if the same sender comes back."
         result = RunResult(
             info, *analyse_run(store.scans, self._inputs.settings, self._engine), self._engine, is_final=True
         )
+        if arrival := self._arrival(progress, result, store):
+            return self._finish_injection(arrival, result, store)
+        return self._finish_discovery(run, result, store)
+
+    def _finish_injection(self, arrival: Arrival, result: RunResult, store: RunStore) -> RunFindings:
+        analysed = self._cohort.add(arrival)
+        self._update_cohort()
+        write_injection_files(self._out / arrival.run, analysed, result, self._inputs)
+        if result.info.is_ended:
+            observations, injection = analysed.observations(), analysed.injection
+            outcome = Outcome(analysed.run_findings, injection.acquisition, is_targeted=True)
+            store.make_final(outcome, msgspec.msgpack.encode(injection), observations)
+            if observations:
+                self._pool.observe(observations)
+        return analysed.run_findings
+
+    def _finish_discovery(self, run: str, result: RunResult, store: RunStore) -> RunFindings:
+        acquisition = _acquisition(store)
         findings, evidence = run_findings(result, self._inputs), self._keep_evidence(run, result, acquisition)
         write_run_files(self._out / run, result, findings, evidence, self._inputs)
-        if info.is_ended:
-            parquet = io.BytesIO()
+        if self._experiment:  # what the live scans showed was provisional
+            self._experiment.keeper.forget(run)
+        if result.info.is_ended:
+            parquet, observations = io.BytesIO(), observations_of_result(run, result, store.scans())
             if evidence:
                 evidence.psms.write_parquet(parquet)
-            store.make_final(Outcome(findings, acquisition), parquet.getvalue() or None)
+            store.make_final(Outcome(findings, acquisition), parquet.getvalue() or None, observations)
+            if observations:
+                self._pool.observe(observations)
             if evidence:
-                self._evidence[run] = None
+                self._pool.evidence[run] = None
         return findings
 
 

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -17,6 +18,10 @@ from mzpilot.formats.fasta import read_fasta
 from mzpilot.formats.files import read_text
 from mzpilot.transitions.targets import Target, find_targets
 
+if TYPE_CHECKING:
+    from mzpilot.formats.injection_sheet import InjectionSheet
+    from mzpilot.models.panel.locked import LockedPanel
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -26,6 +31,8 @@ class Inputs:
     lot: LotSheet | None = None
     targets: list[Target] | None = None
     contrasts: tuple[tuple[str, str], ...] = ()
+    injections: "InjectionSheet | None" = None  # in place of `samples`, if the sheet is a targeted cohort's
+    panel: "LockedPanel | None" = None
 
     @property
     def instrument(self) -> Instrument:
@@ -35,12 +42,24 @@ class Inputs:
     def load(cls, settings: Settings) -> "Inputs":
         settings.check()
         proteome = read_fasta(Path(settings.search.fasta)) if settings.search.fasta else None
-        samples = lot = targets = None
+        samples = lot = targets = injections = panel = None
         # The table reader is slow to import, and most runs need none.
         if settings.quant.samples:
+            from mzpilot.formats.injection_sheet import is_injection_sheet, read_injection_sheet
             from mzpilot.formats.samples import read_sample_sheet
 
-            samples = read_sample_sheet(Path(settings.quant.samples))
+            # A labelled experiment's sheet that lacks its channels must not pass as a cohort's.
+            is_labelled = (
+                settings.quant.tags not in ("auto", "none") or settings.quant.contrasts or settings.quant.lot
+            )
+            if not is_labelled and is_injection_sheet(Path(settings.quant.samples)):
+                injections = read_injection_sheet(Path(settings.quant.samples))
+            else:
+                samples = read_sample_sheet(Path(settings.quant.samples))
+        if settings.assay.panel:
+            from mzpilot.models.panel.locked import LockedPanel
+
+            panel = LockedPanel.load(settings.assay.panel)
         if settings.quant.lot:
             from mzpilot.formats.lot import read_lot_sheet
 
@@ -50,11 +69,22 @@ class Inputs:
 
             targets = find_targets(read_targets(Path(settings.assay.targets)), proteome)
         contrasts = [_contrast(text, samples) for text in settings.quant.contrasts]
-        return cls(settings, proteome, samples, lot, targets, tuple(dict.fromkeys(contrasts)))
+        return cls(
+            settings, proteome, samples, lot, targets, tuple(dict.fromkeys(contrasts)), injections, panel
+        )
 
-    def files(self) -> list[Path]:
-        settings = self.settings
-        names = settings.search.fasta, settings.quant.samples, settings.quant.lot, settings.assay.targets
+    def files(self, with_changing: bool = False) -> list[Path]:
+        """Those that are read once and, if asked, a cohort's sample sheet, which may grow as it is run."""
+        settings, assay = self.settings, self.settings.assay
+        sheet = settings.quant.samples if with_changing or not self.injections else None
+        names = (
+            settings.search.fasta,
+            sheet,
+            settings.quant.lot,
+            assay.targets,
+            assay.locked_assay,
+            assay.panel,
+        )
         return [Path(name) for name in names if name]
 
     def analysis_fingerprint(self) -> dict[str, object]:
@@ -64,6 +94,11 @@ class Inputs:
         )
         values = {key: value for section in sections.values() for key, value in section.items()}
         del values["max_memory_gb"]
+        values |= {
+            key: getattr(self.settings.cohort, key) for key in ("match_tolerance_mz", "max_ion_ratio_change")
+        }
+        if self.injections:
+            values["samples"] = None
         for key in ("fixed_mods", "variable_mods"):
             rules = getattr(self.settings.search, key.replace("mods", "rules"))
             values[key] = sorted(f"{rule.site}:{rule.residues}={rule.mass:.5f}" for rule in rules)

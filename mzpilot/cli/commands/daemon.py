@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from cyclopts import App
 
-from mzpilot.cli.options import DaemonFlags
+from mzpilot.cli.options import DaemonFlags, expanded
 from mzpilot.cli.terminal import note, say
 from mzpilot.errors import UserError
 
@@ -62,6 +62,7 @@ def run(
     from mzpilot.streaming.address import ANY_FREE_PORT
     from mzpilot.streaming.playback import parse_speed
 
+    runs = expanded(runs)
     settings, feed = (flags or DaemonFlags()).settings(), Feed(list(map(str, runs)), parse_speed(speed))
     for path in runs:
         read_head(path)

@@ -5,6 +5,7 @@ import msgspec
 from mzpilot.domain.settings.agc import AgcSettings
 from mzpilot.domain.settings.alerts import AlertSettings
 from mzpilot.domain.settings.assay import AssaySettings
+from mzpilot.domain.settings.cohort import CohortSettings
 from mzpilot.domain.settings.daemon import DaemonSettings
 from mzpilot.domain.settings.quant import QuantSettings
 from mzpilot.domain.settings.search import SearchSettings
@@ -19,6 +20,7 @@ class Settings(Section, frozen=True):
     agc: AgcSettings = AgcSettings()
     alerts: AlertSettings = AlertSettings()
     assay: AssaySettings = AssaySettings()
+    cohort: CohortSettings = CohortSettings()
 
     def check(self) -> None:
         for section in msgspec.structs.astuple(self):

@@ -1,0 +1,226 @@
+"""Picking one chromatographic peak over a peptide's transitions together, and integrating each of them."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+MIN_SIGNAL_TO_NOISE = 3.0  # where a partner says that the peak must be
+_MIN_SEARCHED_SIGNAL_TO_NOISE = 5.0  # the tallest point of mere noise passes 3
+_MIN_SUPPORT_SIGNAL_TO_NOISE = 2.0
+_MIN_POINTS = 3
+_LEAST_SMOOTHING_POINTS, _LEAST_SMOOTHING_MIN, _SMOOTHING_FWHMS = 0.7, 1 / 60, 0.2
+_BASELINE_QUANTILE = 0.3
+_ABSENT_ION_SHARE = 0.01  # how little a transition counts for where only others have signal
+_FOOT, _VALLEY, _RISE, _CUT = 0.01, 0.5, 0.03, 0.05  # shares of the peak's height
+_MAX_REACH_FWHMS, _FLANK_WIDTHS = 3.0, 2.0
+_EXPECTED_SD_MIN, _UNEXPECTED_WEIGHT = 0.5, 0.1
+
+
+class Trace(NamedTuple):
+    """One transition's signal. Times ascend."""
+
+    rt_min: Floats
+    intensity: Floats
+
+
+class Peak(NamedTuple):
+    """Where a peptide elutes. All its transitions, light and heavy, are integrated within these bounds."""
+
+    apex_min: float
+    start_min: float
+    end_min: float
+    fwhm_min: float
+    is_truncated: bool  # the monitored window ends while the signal is over 5% of its height
+
+
+class Integral(NamedTuple):
+    area: float  # intensity x seconds above the baseline; it can be below 0 where there is only noise
+    height: float  # at the peak's apex, above the baseline
+    noise: float
+    apex_min: float  # this trace's own
+    points: int
+
+    @property
+    def signal_to_noise(self) -> float:
+        return self.height / self.noise if self.noise else 0.0
+
+
+def _quantile(values: Floats, share: float = 0.5) -> float:
+    """Many times quicker than NumPy's own on short arrays."""
+    ordered, place = np.sort(values), share * (len(values) - 1)
+    return float(ordered[math.floor(place)] + ordered[math.ceil(place)]) / 2
+
+
+def _smoothed(table: Floats, sigma_points: float) -> Floats:
+    reach = math.ceil(3 * sigma_points)
+    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma_points) ** 2)
+    kernel /= kernel.sum()
+    padded = table[:, np.arange(-reach, table.shape[1] + reach).clip(0, table.shape[1] - 1)]
+    return np.array([np.convolve(row, kernel, "valid") for row in padded])
+
+
+def _coelution(table: Floats, sigma_points: float) -> tuple[Floats, Floats]:
+    """Each trace above its baseline, and their geometric mean, high only where they rise together."""
+    smooth = _smoothed(table, sigma_points)
+    baselines = np.sort(smooth, axis=1)[:, [int(_BASELINE_QUANTILE * smooth.shape[1])]]
+    excess = np.maximum(smooth - baselines, 0)
+    floor = _ABSENT_ION_SHARE * excess.max(axis=0) + np.finfo(float).tiny
+    return excess, np.exp(np.log(excess + floor).mean(axis=0))
+
+
+def _best_apex(
+    rt_min: Floats, excess: Floats, shape: Floats, expected_min: float | None, shares: Floats | None
+) -> int:
+    edged = np.concatenate([[0], shape, [0]])
+    tops = np.flatnonzero((shape >= edged[:-2]) & (shape >= edged[2:]))
+    merit = shape[tops]
+    if expected_min is not None:
+        nearness = np.exp(-0.5 * ((rt_min[tops] - expected_min) / _EXPECTED_SD_MIN) ** 2)
+        merit = merit * (_UNEXPECTED_WEIGHT + nearness)
+    if shares is not None:
+        seen = excess[:, tops]
+        merit = merit * (np.sqrt(shares / shares.sum()) @ np.sqrt(seen / (seen.sum(axis=0) + 1e-30))) ** 8
+    return int(tops[merit.argmax()])
+
+
+def _half_width_min(side: Floats, rt_min: Floats) -> float | None:
+    """`side` runs outwards from the apex. None if it ends above half height."""
+    at = int((side < side[0] / 2).argmax())
+    if not at:
+        return None
+    beyond = (side[0] / 2 - side[at]) / (side[at - 1] - side[at])
+    return float(abs(rt_min[at] + beyond * (rt_min[at - 1] - rt_min[at]) - rt_min[0]))
+
+
+def _fwhm_min(shape: Floats, rt_min: Floats, apex: int) -> float:
+    halves = [_half_width_min(shape[apex::step], rt_min[apex::step]) for step in (-1, 1)]
+    known = [half for half in halves if half is not None]
+    return 2 * sum(known) / len(known) if known else float(rt_min[-1] - rt_min[0])
+
+
+def _foot(side: Floats) -> int:
+    """How many points out the peak meets the baseline, or the valley before the next peak."""
+    lowest = np.minimum.accumulate(side)
+    is_over = (side <= _FOOT * side[0]) | ((side > lowest + _RISE * side[0]) & (lowest < _VALLEY * side[0]))
+    return int(side[: is_over.argmax() + 1].argmin()) if is_over.any() else len(side) - 1
+
+
+def _vertex_min(rt_min: Floats, values: Floats, top: int) -> float:
+    """The top of the parabola through a point and its neighbours."""
+    if not 0 < top < len(values) - 1:
+        return float(rt_min[top])
+    before, middle, after = values[top - 1 : top + 2].tolist()
+    bend = 2 * middle - before - after
+    offset = min(max((after - before) / (2 * bend), -0.5), 0.5) if bend > 0 else 0.0
+    return float(rt_min[top] + offset * (rt_min[top + 1] - rt_min[top - 1]) / 2)
+
+
+def integrate(trace: Trace, peak: Peak) -> Integral:
+    """The trapezoid area of the raw points, less a level baseline that is the median beside the peak."""
+    rt_min, values = trace
+    reach_min = _FLANK_WIDTHS * (peak.end_min - peak.start_min)
+    edges = peak.start_min - reach_min, peak.start_min - 1e-9, peak.end_min + 1e-9, peak.end_min + reach_min
+    far_left, first, last, far_right = rt_min.searchsorted(edges).tolist()
+    if first == last:
+        return Integral(0.0, 0.0, 0.0, peak.apex_min, 0)
+    flanks = np.concatenate([values[far_left:first], values[last:far_right]])
+    least = float(values.min())
+    baseline = _quantile(flanks) if len(flanks) >= _MIN_POINTS else least
+    # Sparse counts and thresholded scans are mostly level, so their noise is at least half of one step.
+    step = float(values[values > least].min(initial=values.max())) - least
+    noise = max(1.4826 * _quantile(np.abs(flanks - baseline)) if len(flanks) else 0.0, step / 2)
+    ends_min = max(peak.start_min, rt_min[0]), min(peak.end_min, rt_min[-1])
+    times = np.concatenate([ends_min[:1], rt_min[first:last], ends_min[1:]])
+    excess = np.interp(times, rt_min, values) - baseline
+    area = 30 * float((excess[1:] + excess[:-1]) @ (times[1:] - times[:-1]))
+    near_min = peak.apex_min + peak.fwhm_min * np.array([-0.2, -0.1, 0, 0.1, 0.2])
+    height = float(np.interp(near_min, rt_min, values).sum()) / len(near_min) - baseline
+    inside = values[first:last]
+    sigma_points = _SMOOTHING_FWHMS * peak.fwhm_min * len(inside) / (peak.end_min - peak.start_min)
+    smooth = _smoothed(inside[None], max(sigma_points, _LEAST_SMOOTHING_POINTS))[0]
+    apex_min = _vertex_min(rt_min[first:last], smooth, int(smooth.argmax()))
+    return Integral(area, height, noise, apex_min, last - first)
+
+
+def joint_signal_to_noise(integrals: Sequence[Integral]) -> float:
+    """That of the transitions' sum or, if a noisy one would drown the others, of the second best alone."""
+    noise = math.hypot(*(each.noise for each in integrals))
+    alone = sorted(each.signal_to_noise for each in integrals)
+    return max([sum(each.height for each in integrals) / noise if noise else 0.0, *alone[-2:-1]])
+
+
+def _candidate(traces: Sequence[Trace], expected_min: float | None, shares: Floats | None) -> Peak | None:
+    rt_min = max((trace.rt_min for trace in traces), key=len)
+    if len(rt_min) < _MIN_POINTS or (step_min := _quantile(rt_min[1:] - rt_min[:-1])) <= 0:
+        return None
+    table = np.array([np.interp(rt_min, *trace) for trace in traces])
+    most_points = len(rt_min) / 6
+    sigma_points = max(_LEAST_SMOOTHING_POINTS, min(_LEAST_SMOOTHING_MIN / step_min, most_points))
+    for _ in range(2):  # a jagged peak is picked again, smoothed to suit its width
+        excess, shape = _coelution(table, sigma_points)
+        if not excess.any():
+            return None
+        apex = _best_apex(rt_min, excess, shape, expected_min, shares)
+        smoothed_fwhm_min, smoothing_min = _fwhm_min(shape, rt_min, apex), 2.355 * sigma_points * step_min
+        fwhm_min = math.sqrt(max(smoothed_fwhm_min**2 - smoothing_min**2, step_min**2))
+        suited_points = min(_SMOOTHING_FWHMS * fwhm_min / step_min, most_points)
+        if suited_points < 1.3 * sigma_points:
+            break
+        sigma_points = suited_points
+    reach = math.ceil(_MAX_REACH_FWHMS * smoothed_fwhm_min / step_min) + 1
+    first, last = apex - _foot(shape[apex::-1][:reach]), apex + _foot(shape[apex:][:reach])
+    total = table[:, first : last + 1].sum(axis=0) - table.min(axis=1).sum()
+    if (total > _CUT * total.max()).sum() < _MIN_POINTS or rt_min[first] == rt_min[last]:  # a spike
+        return None
+    is_cut = any(shape[end] > _CUT * shape[apex] for end in {first, last} & {0, len(rt_min) - 1})
+    return Peak(_vertex_min(rt_min, shape, apex), float(rt_min[first]), float(rt_min[last]), fwhm_min, is_cut)
+
+
+def pick_peak(
+    traces: Sequence[Trace], expected_min: float | None = None, shares: Floats | None = None
+) -> tuple[Peak, list[Integral]] | None:
+    """The best peak that the traces share, with each one's integral; None if there is only noise.
+
+    A peak near `expected_min`, or with the relative areas `shares`, is preferred to a somewhat taller one.
+    """
+    peak = _candidate(traces, expected_min, shares) if traces else None
+    if not peak:
+        return None
+    integrals = [integrate(trace, peak) for trace in traces]
+    return (peak, integrals) if joint_signal_to_noise(integrals) >= MIN_SIGNAL_TO_NOISE else None
+
+
+def is_convincing(integrals: Sequence[Integral]) -> bool:
+    """Whether a peak that was searched for is more than the tallest noise, or one ion of something else."""
+    rising = sum(each.signal_to_noise >= _MIN_SUPPORT_SIGNAL_TO_NOISE for each in integrals)
+    is_tall = joint_signal_to_noise(integrals) >= _MIN_SEARCHED_SIGNAL_TO_NOISE
+    return is_tall and rising >= min(len(integrals), 2)
+
+
+def shifted_ions(integrals: Sequence[Integral], reference: Floats, tolerance: float) -> NDArray[np.bool_]:
+    """Which transitions' areas are out of proportion with `reference` by more than `tolerance` and noise.
+
+    Interference only adds, so of two transitions that disagree the higher is blamed.
+    """
+    areas = np.array([each.area for each in integrals])
+    is_known = reference > 0
+    is_clear = is_known & [
+        each.signal_to_noise >= MIN_SIGNAL_TO_NOISE and each.area > 0 for each in integrals
+    ]
+    if is_known.sum() < 2 or not is_clear.any():
+        return np.zeros(len(areas), bool)
+    ratios = np.sort(areas[is_known] / reference[is_known])
+    expected = max(ratios[(len(ratios) - 1) // 2], 0) * reference
+    # The area that a signal as high as the noise would have.
+    widths_s = (
+        areas[is_clear] / [each.height for each, ok in zip(integrals, is_clear, strict=True) if ok]
+    ).min()
+    doubt = widths_s * np.array([each.noise for each in integrals])
+    doubt = 2 * np.hypot(doubt, reference * _quantile(doubt[is_known] / reference[is_known]))
+    is_high, is_low = areas > expected * (1 + tolerance) + doubt, areas < expected / (1 + tolerance) - doubt
+    return is_known & (is_high | is_low)

@@ -1,0 +1,173 @@
+"""Taking a cohort's injections one by one. The daemon does this, and it needs no daemon."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from mzpilot.domain.cohort_findings import InjectionFindings
+from mzpilot.domain.findings import RunFindings
+from mzpilot.domain.observations import Observations
+from mzpilot.errors import UserError
+from mzpilot.formats.injection_sheet import InjectionSheet, read_injection_sheet
+from mzpilot.formats.overwriting import protect_inputs
+from mzpilot.workflows.inputs import Inputs
+from mzpilot.workflows.targeted.cells import Injection
+from mzpilot.workflows.targeted.cohort_state import COHORT_FILES, CohortState
+from mzpilot.workflows.targeted.measuring import Measured, cells_of, measure, observations_of
+from mzpilot.workflows.targeted.record import CohortRecord
+from mzpilot.workflows.targeted.traces import Channel, Monitored, Precursor, precursors_of
+from mzpilot.workflows.targeted.versions import method_used
+
+_OPEN_WINDOW_MIN = 0.2
+_ENOUGH_SIGHTINGS = 5
+# Of the checks on any run, those that hold for a scheduled one, whose signal comes and goes with its windows.
+_GENERAL_ALERTS = ("incomplete", "lost-scans", "rejected-scans")
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """An injection as it came."""
+
+    general: RunFindings  # as for any run
+    channels: Sequence[Channel]
+    started_s: float  # sets the run order
+    sent_as: str | None = None  # the sender's name, if another run had it
+
+    @property
+    def run(self) -> str:
+        return self.general.name
+
+
+@dataclass(frozen=True)
+class Analysed:
+    arrival: Arrival
+    injection: Injection
+    measured: list[Measured]
+    state: CohortState  # with this injection
+
+    @property
+    def _row(self) -> int:
+        return self.state.record.row_of(self.arrival.run)
+
+    @property
+    def findings(self) -> InjectionFindings:
+        return self.state.injections[self._row]
+
+    @property
+    def run_findings(self) -> RunFindings:
+        """The findings that any run has, with this injection's verdict in place of a discovery run's."""
+        judged = self.state.record.judged[self._row]
+        return msgspec.structs.replace(
+            self.arrival.general,
+            verdict=judged.findings.verdict,
+            headline=judged.findings.headline,
+            alerts=judged.alerts,
+            checked=judged.checked,
+            not_checked=list(judged.why_not_checked),
+            why_not_checked=judged.why_not_checked,
+        )
+
+    def observations(self) -> Observations | None:
+        """None where the run must not guide the assay: a blank, a copy, or one with few peaks left."""
+        observations, findings = observations_of(self.arrival.run, self.measured), self.findings
+        is_copy = any(alert.code == "same-measurement" for alert in self.run_findings.alerts)
+        is_sparse = len(observations.sightings) < min(_ENOUGH_SIGHTINGS, findings.precursors / 2)
+        return (
+            None
+            if findings.type == "blank" or is_copy or is_sparse or not observations.sightings
+            else observations
+        )
+
+
+def _closed(precursors: list[Precursor], now_min: float) -> list[Precursor]:
+    """Those that have all their traces, and are no longer being monitored."""
+
+    def is_closed(precursor: Precursor) -> bool:
+        forms = *precursor.light.values(), *precursor.heavy.values()
+        return all(
+            form.trace and (len(form.trace.rt_min) > 1 and form.trace.rt_min[-1] < now_min - _OPEN_WINDOW_MIN)
+            for form in forms
+        )
+
+    return list(filter(is_closed, precursors))
+
+
+def _stamp(path: Path | None) -> tuple[int, int] | None:
+    with contextlib.suppress(OSError):
+        return (path.stat().st_size, path.stat().st_mtime_ns) if path else None
+    return None
+
+
+class CohortKeeper:
+    """`state` is the cohort so far. Runs are matched to the versions under `methods/history` in `out`."""
+
+    def __init__(self, out: Path, inputs: Inputs) -> None:
+        protect_inputs([out / name for name in COHORT_FILES], inputs.files(with_changing=True))
+        self._history, self._settings = out / "methods" / "history", inputs.settings
+        self.state = CohortState(
+            CohortRecord(self._settings.cohort, inputs.injections or InjectionSheet()), inputs.panel
+        )
+        self._sheet_stamp: tuple[int, int] | None = None
+
+    def restore(self, injections: list[Injection]) -> None:
+        """Take back injections that were stored."""
+        self.state = replace(self.state, record=self.state.record.with_injections(injections))
+
+    def follow_sheet(self) -> bool:
+        """Read the sample sheet again if it has been saved since. True if that changed anything."""
+        before, path = self.state, self.state.record.sheet.path
+        if not path or (self._sheet_stamp == _stamp(path) and not before.sheet_problem):
+            return False
+        self._sheet_stamp, record, problem = _stamp(path), before.record, ""
+        try:
+            sheet = read_injection_sheet(path)
+            record = record if sheet == record.sheet else record.with_sheet(sheet)
+        except UserError as error:
+            problem = str(error)
+        if record is not before.record or problem != before.sheet_problem:
+            self.state = replace(before, record=record, sheet_problem=problem)
+        return self.state is not before
+
+    def _measure(self, arrival: Arrival, is_final: bool) -> tuple[Injection, list[Measured]]:
+        record, settings = self.state.record, self._settings
+        monitored = Monitored(arrival.channels, settings.cohort.match_tolerance_mz)
+        likely = record.injections[-1].method_version if record.injections else 1
+        assay, version = method_used(monitored, self._history, likely)
+        precursors = precursors_of(monitored, assay)
+        is_asked_for = settings.assay.locked_assay or settings.assay.panel or settings.assay.targets
+        if not is_asked_for and not any(
+            form.trace and form.peptide for each in precursors for form in each.light.values()
+        ):
+            assay, precursors = (), precursors_of(monitored, ())  # a list of hits is only an offer
+        if not is_final:
+            precursors = _closed(precursors, float(monitored.end_min.max()))
+        measured = measure(precursors, record.usual_before(arrival.started_s), settings.cohort)
+        analytes, cells = cells_of(measured)
+        names = arrival.run, arrival.sent_as or arrival.run
+        alerts = [alert for alert in arrival.general.alerts if alert.code in _GENERAL_ALERTS]
+        facts = (
+            arrival.started_s,
+            monitored.digest(),
+            arrival.general.is_simulated,
+            version,
+            bool(assay),
+            alerts,
+        )
+        return Injection(*names, *facts, analytes, cells.tobytes()), measured
+
+    def add(self, arrival: Arrival) -> Analysed:
+        """Integrate, judge and score an injection. It takes the place of any earlier reading of its run."""
+        injection, measured = self._measure(arrival, is_final=True)
+        self.restore([injection])
+        return Analysed(arrival, injection, measured, self.state)
+
+    def preview(self, arrival: Arrival) -> Analysed | None:
+        """What the windows that have closed show of a run that goes on. None before the first."""
+        injection, measured = self._measure(arrival, is_final=False)
+        if not measured:
+            return None
+        record = self.state.record.with_injections([injection], unfinished=arrival.run)
+        return Analysed(arrival, injection, measured, replace(self.state, record=record))

@@ -1,0 +1,46 @@
+"""Telling a targeted run from a discovery run, and writing its own folder."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from mzpilot.domain.scan import Chromatogram, Scan
+from mzpilot.formats.output import write_table
+from mzpilot.reports.targeted import Chromatograms, write_injection_report
+from mzpilot.workflows.inputs import Inputs
+from mzpilot.workflows.results import RunResult
+from mzpilot.workflows.run_files import write_run_files
+from mzpilot.workflows.targeted.cells import Flag
+from mzpilot.workflows.targeted.keeper import Analysed
+from mzpilot.workflows.targeted.measuring import Measured, peak_table
+from mzpilot.workflows.targeted.traces import Channel, is_prm, prm_channels, srm_channels
+
+
+def targeted_channels(
+    result: RunResult, scans: Callable[[], Iterable[Scan]], chromatograms: Iterable[Chromatogram]
+) -> list[Channel]:
+    """What an SRM or an unlabelled PRM run monitored. Any other run gives nothing."""
+    if channels := srm_channels(chromatograms):
+        return channels
+    if result.kit or not is_prm(result.facts["precursor_mz"][result.facts["ms_level"] == 2]):
+        return []
+    return prm_channels(scans())
+
+
+def _chromatograms(measured: Measured) -> Chromatograms:
+    precursor = measured.precursor
+    light, heavy = (
+        {key.fragment or f"{form.product_mz:.1f}": form.trace for key, form in forms.items() if form.trace}
+        for forms in (precursor.light, precursor.heavy)
+    )
+    flags = measured.flags | Flag.ION_RATIO if measured.shifted else measured.flags
+    protein = precursor.analytes[0].protein
+    return Chromatograms(
+        precursor.name, protein * (protein != precursor.name), light, heavy, measured.peak, flags.words
+    )
+
+
+def write_injection_files(folder: Path, analysed: Analysed, result: RunResult, inputs: Inputs) -> None:
+    write_table(peak_table(analysed.measured), folder / "peaks.tsv")
+    write_run_files(folder, result, analysed.run_findings, None, inputs)
+    drawn = [_chromatograms(each) for each in analysed.measured if each.traces()]
+    write_injection_report(folder / "report.html", analysed.run_findings, analysed.findings, drawn)

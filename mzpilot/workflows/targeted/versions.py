@@ -1,0 +1,82 @@
+"""Telling which version of the list an injection was acquired with, from its transitions and windows."""
+
+import contextlib
+import functools
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mzpilot.domain.assay import Assay, split_injections
+from mzpilot.errors import UserError
+from mzpilot.formats.assay import read_assay
+from mzpilot.quant.peaks import Floats
+from mzpilot.workflows.targeted.traces import Monitored, schedule_of, with_products
+
+_SAME_EDGE_MIN = 0.08  # a cycle or two, and a vendor's rounding
+_MIN_AGREEING_SHARE = 0.9
+_REMEMBERED_VERSIONS = 256
+
+
+class Method(NamedTuple):
+    assay: Assay  # of this injection; empty if there is no list
+    version: int | None  # None if no version has the run's windows
+
+
+class _Fit(NamedTuple):
+    """The least is the best."""
+
+    unmatched: int  # transitions that the run lacks, and channels that the list lacks
+    moved: int  # windows with an edge elsewhere
+    error_min: float
+    version: int
+    part: int
+    agreeing_share: float
+
+
+@functools.lru_cache(2)
+def _parts(path: Path, written_ns: int) -> list[Assay]:
+    return split_injections(with_products(read_assay(path)))
+
+
+@functools.lru_cache(_REMEMBERED_VERSIONS)
+def _schedules(path: Path, written_ns: int) -> list[Floats]:
+    return [schedule_of(part) for part in _parts(path, written_ns)]
+
+
+def _fit(monitored: Monitored, schedule: Floats, version: int, part: int) -> _Fit:
+    found = monitored.match(schedule)
+    at, run_min = found[found >= 0], (monitored.start_min.min(), monitored.end_min.max())
+    planned = np.where(np.isnan(schedule[:, 2:]), run_min, schedule[:, 2:])[found >= 0].clip(*run_min)
+    offsets = np.column_stack([monitored.start_min[at], monitored.end_min[at]]) - planned
+    errors = np.abs(offsets)
+    # Some instruments give all windows one width, or move an early one, so one edge or the centre will do.
+    is_alike = np.minimum(errors.min(axis=1), np.abs(offsets.mean(axis=1))) <= _SAME_EDGE_MIN
+    unmatched = len(found) - len(at) + len(monitored.channels) - len(np.unique(at))
+    moved = int((errors.max(axis=1) > _SAME_EDGE_MIN).sum())
+    return _Fit(unmatched, moved, float(errors.sum()), version, part, is_alike.sum() / max(len(found), 1))
+
+
+def method_used(monitored: Monitored, history: Path, likely: int | None = None) -> Method:
+    """The version under `methods/history` that fits best. `likely`, if it fits exactly, saves the search."""
+
+    def stamp(version: int) -> tuple[Path, int]:
+        path = history / f"{version:04d}" / "assay.tsv"
+        return path, path.stat().st_mtime_ns
+
+    names = (path.parent.name for path in history.glob("*/changes.txt"))
+    versions = sorted(
+        (int(name) for name in names if name.isdecimal()), key=lambda each: (each != likely, -each)
+    )
+    fits: list[_Fit] = []
+    for version in versions if monitored.channels else ():
+        with contextlib.suppress(UserError, OSError):  # a version that was deleted or damaged
+            schedules = enumerate(_schedules(*stamp(version)))
+            fits += [_fit(monitored, rows, version, part) for part, rows in schedules if len(rows)]
+        if version == likely and fits and min(fits)[:2] == (0, 0):
+            break
+    if not fits:
+        return Method((), None)
+    best = min(fits)
+    assay = _parts(*stamp(best.version))[best.part]
+    return Method(assay, best.version if best.agreeing_share >= _MIN_AGREEING_SHARE else None)
