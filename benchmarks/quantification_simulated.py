@@ -94,7 +94,11 @@ def calibration(table: pl.DataFrame) -> dict[str, float]:
 
 
 def mzpilot(*arguments):
-    subprocess.run([sys.executable, "-m", "mzpilot", *map(str, arguments)], check=True, capture_output=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "mzpilot", *map(str, arguments)], capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(done.stdout + done.stderr)
 
 
 def streamed_against_joined(scratch: Path) -> tuple[int, int, float]:

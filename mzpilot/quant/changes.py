@@ -220,7 +220,9 @@ def _errors(
             del errors[0]
     if most_are_unchanged:
         measured = np.where(np.isnan(technical), 0, fit.changes(samples.log2))
-        variance = np.max([error.variance for error in errors], axis=0)
+        # A t distribution strays further than a normal one of the same scale.
+        variance = np.max([each.variance * _t_quantile(each.df, 0.5) ** 2 for each in errors], axis=0)
+        variance /= _MEDIAN_OF_CHI2
         if is_replicated.any():
             # Replicates cannot show what leaks in from changed proteins. More scans average some of it out.
             shape = (samples.n_psms.max(axis=1, keepdims=True)) ** -0.25
