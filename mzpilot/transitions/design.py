@@ -87,6 +87,8 @@ class Designer:
         allow_swaps
             Whether a peptide may make way for one that elutes at a quieter time.
         """
+        if targets or hits:
+            self._products.prepare()
         experience = Experience.of(knowledge or Knowledge(), identified, previous)
         rankings, standards = self._rank(targets, hits, experience), self._standards()
         gradient = self._clock.gradient(experience.knowledge)

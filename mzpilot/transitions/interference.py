@@ -78,7 +78,7 @@ class Background:
             np.hstack([counts[:, codes] / length[:, None] ** 0.5, _size_terms(length)]), irt
         )[0]
         by_residue[codes] = fitted[: len(codes)]
-        return by_residue, fitted[len(codes) :]
+        return by_residue, fitted[len(codes) :].astype(np.float64)
 
     def _neighbours(
         self, peptide: Peptide, charge: int, irt: float, q1_mz: float
@@ -93,7 +93,7 @@ class Background:
                 near = np.flatnonzero(overlap > 0)
                 parts.append(low + near)
                 weights.append(weight * overlap[near])
-        rows, weight_of = np.concatenate(parts, dtype=np.intp), np.concatenate(weights, dtype=np.float64)
+        rows, weight_of = np.concatenate(parts), np.concatenate(weights)
         own = peptide.sequence.replace("I", "L")
         for at in np.flatnonzero(np.abs(self._mass[rows] - peptide.mass) < 1e-4).tolist():
             if self._sequence(self._start[rows[at]], self._length[rows[at]]).replace("I", "L") == own:
@@ -116,7 +116,11 @@ class Background:
         b_ions = running[1:] - (running[bonds.cumsum() - bonds] - self._n_terminus - PROTON).repeat(bonds)
         y_ions = (self._mass[rows] + 2 * PROTON).repeat(bonds) - b_ions
         mz, weight = np.concatenate([y_ions, b_ions]), weight_of.repeat(bonds)
-        order = mz.argsort()
+        is_near = np.zeros(int(products_mz.max() + q3_mz) + 3, np.bool_)  # by whole m/z, to sort fewer ions
+        for offset in np.linspace(-q3_mz, q3_mz, 2 + int(2 * q3_mz)).tolist():
+            is_near[np.maximum(products_mz + offset, 0).astype(np.intp)] = True
+        order = np.flatnonzero(is_near.take(mz.astype(np.intp), mode="clip"))
+        order = order[mz[order].argsort()]
         below = np.concatenate([[0], np.concatenate([weight, _B_ION_WEIGHT * weight])[order]]).cumsum()
         low, high = below[mz[order].searchsorted([products_mz - q3_mz, products_mz + q3_mz])]
         return high - low, float(weight.sum()) * 2 * q3_mz / _PRODUCT_RANGE_MZ

@@ -1,7 +1,7 @@
 """Which fragments to monitor: strong ones, in range, that little else shares."""
 
-import functools
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,10 +78,15 @@ class ProductChooser:
         self._proteome, self._fixed, self._models = proteome, fixed, models
         self._limits, self._library = limits, library
         self._known: dict[tuple, _Ions] = {}
+        self._background: Future[Background] | None = None
 
-    @functools.cached_property
-    def _background(self) -> Background:
-        return Background(self._proteome, self._fixed, self._models.retention)
+    def prepare(self) -> Future[Background]:
+        """Start indexing the proteome, which NumPy can do while the caller ranks peptides."""
+        if not self._background:
+            pool = ThreadPoolExecutor(1)
+            self._background = pool.submit(Background, self._proteome, self._fixed, self._models.retention)
+            pool.shutdown(wait=False)
+        return self._background
 
     def choose(
         self, options: Sequence[Option], counts: Sequence[int], experience: Experience
@@ -124,7 +129,8 @@ class ProductChooser:
         for precursor_mz, mz in zip(precursors, products, strict=True):
             usable *= (mz >= limits.instrument.min_mz) & (mz <= limits.instrument.max_mz)
             usable *= np.abs(mz - precursor_mz) > _PRECURSOR_CLEARANCE_MZ
-        sharers, chance = self._background.sharers(
+        background = self.prepare().result()
+        sharers, chance = background.sharers(
             forms[0], option.charge, option.irt, products[0], (limits.q1_width_mz, limits.q3_width_mz)
         )
         usable /= 1 + sharers / (_LEAST_CHANCE + chance)

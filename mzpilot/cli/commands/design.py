@@ -1,5 +1,6 @@
 """`mzpilot design`."""
 
+import gc
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
@@ -86,6 +87,7 @@ def design(
     config
         The settings file; by default mzpilot.toml, if this folder has one.
     """
+    gc.set_threshold(200_000)  # a design makes many small objects, and no cycles to collect
     from mzpilot.formats.settings_file import load_settings
     from mzpilot.workflows.design import DesignFiles, design_assay, peptide_lists, write_design
 
