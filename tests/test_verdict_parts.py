@@ -119,7 +119,9 @@ def test_any_run_gets_a_verdict_and_a_page_and_none_of_these_is_fine(seed, tmp_p
 
 
 def test_erwinia_shows_its_offset_and_nothing_in_its_sputtering_start_or_its_wash(data):
-    run = Analysed.of(list(read_spectra(data / "runs/tmt/erwinia_tmt6_ms2_velos.mzML.gz")))
+    scans = list(read_spectra(data / "runs/tmt/erwinia_tmt6_ms2_velos.mzML.gz"))
+    run, before_any_reporter = Analysed.of(scans), Analysed.of(scans[:500])
+    assert (before_any_reporter.result.kit, before_any_reporter.at(np.inf).raised) == (None, set())
     alert = run.alert("mass-offset")
     assert run.raised == {"mass-offset"}
     assert "reporters +9.6 ppm" in alert.message

@@ -69,6 +69,6 @@ def linking(run: Run) -> Outcome:
     message = (
         f"{len(orphans):,} of {scans:,} MS3 scans cannot be tied to an MS2 scan, so they quantify no peptide."
     )
-    if len(orphans) <= max(_MAX_ORPHANS * scans, _MIN_ORPHANS) and len(orphans) < scans:
+    if len(orphans) <= max(_MAX_ORPHANS * scans, _MIN_ORPHANS) and (len(orphans) < scans or not run.is_final):
         return [Alert("note", "orphans", message, "", run.minute(orphans[0]))]
     return [Alert("warning", "orphans", message, _PLAY_AGAIN, run.minute(orphans[0]))]

@@ -200,7 +200,7 @@ def identification_rate(run: Run) -> Outcome:
     alert = Alert(
         "fault" if rate < _HOPELESS_IDENTIFIED else "warning",
         "few-identifications",
-        f"Only {psms:,} of {len(rows):,} MS2 scans are identified.",
+        f"{f'Only {psms:,}' if psms else 'None'} of {len(rows):,} MS2 scans are identified.",
         "Check the FASTA file, the protease, the modifications and the kit; then the sample.",
         run.minute(rows[0]),
         confidence="certain" if run.is_final else "likely",

@@ -21,6 +21,7 @@ _SAME_SPELL_MIN = 1.5
 _STEADY_MIN = 0.5  # of good spray, after which the alert clears
 # Spray often sputters in the aqueous start of a gradient and stops after the wash. Neither costs a peptide.
 _MIN_ELUTING_SCANS, _MIN_ELUTING_SHARE = 10, 0.15  # in the minute before; of the busiest minute
+_MIN_CHARGED_SCANS = 60  # where only its charge marks a peptide, solvent ions pass for some
 _MIN_PEPTIDES_IN_SPUTTER = 400
 _DEAD_AT_START_MIN = 0.75
 
@@ -100,7 +101,7 @@ def _spells(rt_min: NDArray, found: _Dropouts) -> list[Spell]:
     ]
 
 
-def _costs_peptides(spell: Spell, rt_min: NDArray, is_lost: Flags, peptide_min: NDArray) -> bool:
+def _costs_peptides(spell: Spell, rt_min: NDArray, is_lost: Flags, peptide_min: NDArray, least: int) -> bool:
     """Whether peptides were eluting as it began, or as a long dropout did, or many came during it."""
     edges = np.diff(is_lost[spell.first : spell.last + 1], prepend=False, append=False)
     firsts, ends = spell.first + np.flatnonzero(edges).reshape(-1, 2).T
@@ -108,7 +109,7 @@ def _costs_peptides(spell: Spell, rt_min: NDArray, is_lost: Flags, peptide_min: 
     eluting = np.searchsorted(peptide_min, onsets_min) - np.searchsorted(peptide_min, onsets_min - 1)
     busiest = (np.arange(len(peptide_min)) - np.searchsorted(peptide_min, peptide_min - 1)).max(initial=0)
     start, end = np.searchsorted(peptide_min, rt_min[[spell.first, spell.last]])
-    was_eluting = eluting.max() >= max(_MIN_ELUTING_SCANS, _MIN_ELUTING_SHARE * busiest)
+    was_eluting = eluting.max() >= max(least, _MIN_ELUTING_SHARE * busiest)
     return bool(was_eluting or end - start >= _MIN_PEPTIDES_IN_SPUTTER)
 
 
@@ -128,7 +129,8 @@ def spray_loss(run: Run) -> Outcome:
     if not spells:
         return []
     peptide_min = np.sort(run["rt_min"][run.peptide_rows()])
-    costly = [spell for spell in spells if _costs_peptides(spell, rt_min, found.is_lost, peptide_min)]
+    least = _MIN_ELUTING_SCANS if run.has_psms or run.kit else _MIN_CHARGED_SCANS
+    costly = [spell for spell in spells if _costs_peptides(spell, rt_min, found.is_lost, peptide_min, least)]
     is_dead = spells[-1] not in costly and _is_dead_from_start(spells[-1], rt_min, found.is_lost, peptide_min)
     if not costly and not is_dead:
         return []
