@@ -11,11 +11,13 @@ from rich.text import Text
 
 from mzpilot.daemon.charts import ChannelBars, Trace
 from mzpilot.daemon.status import RunStatus, Status
+from mzpilot.domain.cohort_findings import CohortFindings, InjectionFindings
 from mzpilot.domain.findings import ExperimentFindings, RunFindings
 from mzpilot.domain.text import printable
 
 _COLOUR = {"fault": "red", "warning": "yellow", "unchecked": "blue", "ok": "green", "note": "bright_black"}
 _ROOMY_HEIGHT, _ROOMY_WIDTH = 34, 120
+_LEAST_DRIFT_SCALE_MIN = 0.5  # so that jitter does not look like drift
 
 
 def _line(text: str, style: str = "") -> Text:
@@ -189,11 +191,82 @@ def _list(experiment: ExperimentFindings, width: int) -> Text:
     return text
 
 
+def _injection_line(injection: InjectionFindings) -> Text:
+    text = _line(f" Injection {injection.order}, {injection.type}", "bold")
+    figures = [f"{injection.with_peak}/{injection.precursors} peaks"]
+    figures += [f"{injection.standards - injection.lost_standards}/{injection.standards} standards"] * bool(
+        injection.standards
+    )
+    counts = (injection.truncated, "cut"), (injection.shifted_ion_ratios, "odd ion ratios")
+    figures += [f"{count} {name}" for count, name in counts if count]
+    text.append("".join(f"   {figure}" for figure in figures), "not bold")
+    return text
+
+
+def _trends(cohort: CohortFindings, height: int) -> Panel:
+    shifts, signals = cohort.shift_min_by_injection, cohort.relative_signal_by_injection
+    shift, signal = (
+        next((each for each in reversed(values) if each is not None), None) for values in (shifts, signals)
+    )
+    earliest = min((each for each in shifts if each is not None), default=0)
+    raised = [None if each is None else each - earliest for each in shifts]
+    grid = Table.grid(Column(no_wrap=True), Column(ratio=1), padding=(0, 1), expand=True)
+    grid.add_row(
+        "Drift" + ("" if shift is None else f" {shift:+.2f} min"),
+        Trace(
+            raised,
+            height - height // 2,
+            "magenta",
+            max(_LEAST_DRIFT_SCALE_MIN, *(each or 0 for each in raised)),
+        ),
+    )
+    grid.add_row("Signal" + ("" if signal is None else f" {signal:.0%}"), Trace(signals, height // 2, "cyan"))
+    verdicts = ", ".join(f"{count} {name}" for name, count in cohort.verdicts.items())
+    return _panel(f"Cohort: {verdicts}", grid, footer=", ".join(cohort.quality()))
+
+
+def _injections(cohort: CohortFindings, height: int, width: int) -> Panel:
+    columns = [Column("run", no_wrap=True, max_width=width // 4), Column("type"), Column("verdict")]
+    columns += [Column(name, justify="right", no_wrap=True) for name in ("peaks", "list")]
+    last = Column("panel" if cohort.calls else "", ratio=1, no_wrap=True)
+    table = Table(*columns, last, box=None, expand=True, pad_edge=False, header_style="dim")
+    for each in cohort.latest[::-1][: max(height - 1, 1)]:
+        table.add_row(
+            _line(each.run),
+            each.type,
+            Text(each.verdict, _COLOUR[each.verdict]),
+            f"{each.with_peak}/{each.precursors}",
+            f"v{each.method_version}" if each.method_version else "",
+            _line(each.outcome(), "bold")
+            if each.score is not None
+            else _line(each.outcome() or each.headline, "dim"),
+        )
+    calls = ", ".join(f"{count} {name}" for name, count in cohort.calls.items())
+    return _panel("Latest injections", table, footer=calls and f"{calls}. For research use only")
+
+
+def _is_targeted(status: Status, run: RunStatus | None) -> bool:
+    """A run that has shown nothing yet is taken to be like the one before, so the screen stays still."""
+    judged = [each for each in status.runs if each.findings]
+    return any(status.injection(each) for each in ([run] if run and run.findings else judged[-1:]))
+
+
 def dashboard(status: Status, width: int, height: int) -> RenderableType:
     run = next(reversed(status.current_runs()), None)
     findings = run.findings if run else None
     verdict, verdict_height = _verdict(status, width, 4 if height < _ROOMY_HEIGHT else height // 5)
     rest = max(height - verdict_height - 4, 10)
+    if status.cohort and _is_targeted(status, run):
+        trends_height, screen = max(rest * 2 // 5, 6), Layout()
+        screen.split_column(
+            Layout(_heading(status, run, width), size=1),
+            Layout(verdict, size=verdict_height),
+            Layout(_injection_line(status.cohort.latest[-1]), size=1),
+            Layout(_trends(status.cohort, trends_height - 2), size=trends_height),
+            Layout(_injections(status.cohort, rest - trends_height - 1, width)),
+            Layout(_list(status.experiment, width), size=1),
+        )
+        return screen
     charts_height = max(rest * 11 // 20, 7)
     charts = Layout(_panel("Gradient", _line("Waiting for scans.", "dim")), size=charts_height)
     if findings:

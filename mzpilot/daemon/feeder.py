@@ -1,5 +1,6 @@
 """The sender process of `run` and `demo`."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,14 +10,31 @@ from mzpilot.daemon.children import listen_to_parent, lower_priority, tell_paren
 from mzpilot.errors import UserError
 from mzpilot.streaming.playback import Delivery, play_file, send_run
 
+_INJECTION_S = 0.4  # time enough to watch
+
 
 class Feed(msgspec.Struct):
-    """Files to play or, with none, the demonstration run."""
+    """Files to play or, with none, a half of the demonstration."""
 
     files: list[str]
     speed: float | None
     seed: int = 0
     address: str = ""
+    cohort: str | None = None  # the folder of the second half
+
+
+def _deliver_cohort(feed: Feed, out: Path) -> Iterator[Delivery]:
+    from mzpilot.daemon.status import StatusClient
+    from mzpilot.workflows.demo import cohort_runs
+
+    with StatusClient(feed.address) as client:
+        for name, run in cohort_runs(out, feed.seed):
+            next_s = time.monotonic() + (_INJECTION_S if feed.speed else 0)
+            yield send_run(name, run, address=feed.address, simulated=True)
+            # An injection takes minutes, so its list is refreshed long before the next is loaded.
+            while not (status := client.ask(1)) or status.runs[-1].state != "finished":
+                time.sleep(0.03)
+            time.sleep(max(next_s - time.monotonic(), 0))
 
 
 def _deliver(feed: Feed) -> Iterator[Delivery]:
@@ -25,7 +43,9 @@ def _deliver(feed: Feed) -> Iterator[Delivery]:
             yield play_file(Path(file), address=feed.address, speed=feed.speed)
         except UserError as error:
             yield Delivery(Path(file).name, 0, False, str(error))
-    if not feed.files:
+    if feed.cohort:
+        yield from _deliver_cohort(feed, Path(feed.cohort))
+    elif not feed.files:
         from mzpilot.workflows.demo import RUN_NAME, demo_run
 
         yield send_run(RUN_NAME, demo_run(feed.seed), address=feed.address, speed=feed.speed, simulated=True)

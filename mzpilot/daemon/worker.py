@@ -22,7 +22,6 @@ from mzpilot.errors import UserError
 from mzpilot.formats.observations import OBSERVATIONS_FILE
 from mzpilot.search.engine import SearchEngine
 from mzpilot.workflows.analyser import Learned, RunAnalyser, analyse_run
-from mzpilot.workflows.design_evidence import observations_of_result
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.quantify import Evidence
 from mzpilot.workflows.records import Records
@@ -147,7 +146,8 @@ class Worker:
         if arrival := self._arrival(progress, result, store):
             if not (analysed := self._cohort.preview(arrival)):
                 return None
-            self._report(Report(cohort=analysed.state.findings))
+            if not analysed.injection.is_scouting:
+                self._report(Report(cohort=analysed.state.findings))
             return analysed.run_findings
         if not groups:
             return None
@@ -167,11 +167,13 @@ class Worker:
 
     def _restore(self, run: str, outcome: Outcome, store: RunStore) -> None:
         if outcome.is_targeted:
-            self._restored.append(msgspec.msgpack.decode(store.evidence() or b"", type=Injection))
+            injection = msgspec.msgpack.decode(store.evidence() or b"", type=Injection)
+            self._restored += [] if injection.is_scouting else [injection]
         elif self._engine:
             self._pool.evidence[run], self._is_stale = None, True
         if not (self._out / run / OBSERVATIONS_FILE).exists() and (observations := store.observations()):
             self._pool.observe(observations)
+            self._is_stale = True
 
     def _finish(self, run: str, store: RunStore) -> RunFindings:
         if outcome := store.outcome():
@@ -198,21 +200,19 @@ class Worker:
             store.make_final(outcome, msgspec.msgpack.encode(injection), observations)
             if observations:
                 self._pool.observe(observations)
+                self._is_stale = True
         return analysed.run_findings
 
     def _finish_discovery(self, run: str, result: RunResult, store: RunStore) -> RunFindings:
         acquisition = _acquisition(store)
         findings, evidence = run_findings(result, self._inputs), self._keep_evidence(run, result, acquisition)
         write_run_files(self._out / run, result, findings, evidence, self._inputs)
-        if self._experiment:  # what the live scans showed was provisional
-            self._experiment.keeper.forget(run)
+        observations = self._experiment.observe(run, result, store.scans()) if self._experiment else None
         if result.info.is_ended:
-            parquet, observations = io.BytesIO(), observations_of_result(run, result, store.scans())
+            parquet = io.BytesIO()
             if evidence:
                 evidence.psms.write_parquet(parquet)
             store.make_final(Outcome(findings, acquisition), parquet.getvalue() or None, observations)
-            if observations:
-                self._pool.observe(observations)
             if evidence:
                 self._pool.evidence[run] = None
         return findings

@@ -16,7 +16,7 @@ _MIN_POINTS = 3
 _LEAST_SMOOTHING_POINTS, _LEAST_SMOOTHING_MIN, _SMOOTHING_FWHMS = 0.7, 1 / 60, 0.2
 _BASELINE_QUANTILE = 0.3
 _ABSENT_ION_SHARE = 0.01  # how little a transition counts for where only others have signal
-_FOOT, _VALLEY, _RISE, _CUT = 0.01, 0.5, 0.03, 0.05  # shares of the peak's height
+_FOOT, _VALLEY, _RISE, _SPIKE, _CUT = 0.01, 0.5, 0.03, 0.05, 0.1  # shares of the peak's height
 _MAX_REACH_FWHMS, _FLANK_WIDTHS = 3.0, 2.0
 _EXPECTED_SD_MIN, _UNEXPECTED_WEIGHT = 0.5, 0.1
 
@@ -35,7 +35,7 @@ class Peak(NamedTuple):
     start_min: float
     end_min: float
     fwhm_min: float
-    is_truncated: bool  # the monitored window ends while the signal is over 5% of its height
+    is_truncated: bool  # the monitored window ends while the signal is over 10% of its height
 
 
 class Integral(NamedTuple):
@@ -175,7 +175,7 @@ def _candidate(traces: Sequence[Trace], expected_min: float | None, shares: Floa
     reach = math.ceil(_MAX_REACH_FWHMS * smoothed_fwhm_min / step_min) + 1
     first, last = apex - _foot(shape[apex::-1][:reach]), apex + _foot(shape[apex:][:reach])
     total = table[:, first : last + 1].sum(axis=0) - table.min(axis=1).sum()
-    if (total > _CUT * total.max()).sum() < _MIN_POINTS or rt_min[first] == rt_min[last]:  # a spike
+    if (total > _SPIKE * total.max()).sum() < _MIN_POINTS or rt_min[first] == rt_min[last]:  # a spike
         return None
     is_cut = any(shape[end] > _CUT * shape[apex] for end in {first, last} & {0, len(rt_min) - 1})
     return Peak(_vertex_min(rt_min, shape, apex), float(rt_min[first]), float(rt_min[last]), fwhm_min, is_cut)

@@ -15,6 +15,7 @@ from mzpilot.streaming.sender import RunSender
 from mzpilot.streaming.sockets import check_not_turned_away
 
 _FINGERPRINT_BYTES = 1024**2
+_MAX_PROBLEM_LENGTH = 2000
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def parse_speed(text: str) -> float | None:
     return speed
 
 
-def _file_stream_id(path: Path) -> str:
+def file_stream_id(path: Path) -> str:
     """The same for the same file, so that playing it again resumes its run instead of counting it twice."""
     size = path.stat().st_size
     with path.open("rb") as stream:
@@ -61,6 +62,7 @@ def send_run(
 ) -> Delivery:
     """Send a run at `speed` times true speed, or flat out, and return once the daemon has it on disk.
 
+    Only scans are paced: a chromatogram exists once its run is over.
     If reading `items` raises a `UserError`, the run ends there: what came before is kept, marked incomplete.
     """
     stream = stream_id or uuid.uuid4().hex
@@ -89,7 +91,7 @@ def send_run(
                 sender.idle_until(zero_s + offset_s)
             sender.send(item)
             on_progress(sender.numbered)
-        sender.finish(problem and problem[:2000])
+        sender.finish(problem and problem[:_MAX_PROBLEM_LENGTH])
         if sender.rejected and not problem:
             problem = f"The daemon rejected {sender.rejected} malformed scans of {name}; see its alerts.tsv."
         return Delivery(name, sender.numbered - 1 - sender.rejected, was_there, problem)
@@ -101,6 +103,7 @@ def play_file(
     address: str = DEFAULT_ADDRESS,
     key: Path | None = None,
     speed: float | None = None,
+    stream_id: str | None = None,
     on_silence: Callable[[], None] = lambda: None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Delivery:
@@ -114,7 +117,41 @@ def play_file(
         address=address,
         key=key,
         speed=speed,
-        stream_id=_file_stream_id(path),
+        stream_id=stream_id or file_stream_id(path),
         on_silence=on_silence,
         on_progress=lambda done: on_progress(done, run.spectrum_count),
     )
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A daemon that finished runs are sent to, flat out."""
+
+    address: str
+    key: Path | None = None
+    on_silence: Callable[[], None] = lambda: None
+
+    def has(self, name: str, stream_id: str) -> bool:
+        """Whether it holds the whole run. If not, it now expects it."""
+
+        def explain_silence() -> None:
+            check_not_turned_away(self.address, self.key)
+            self.on_silence()
+
+        with RunSender(self.address, name, stream_id, key=self.key, on_silence=explain_silence) as sender:
+            sender.open()
+            return sender.daemon_has_all
+
+    def play(self, path: Path, name: str, stream_id: str) -> Delivery:
+        if self.has(name, stream_id):
+            return Delivery(name, 0, True, None)
+        return play_file(
+            path, address=self.address, key=self.key, stream_id=stream_id, on_silence=self.on_silence
+        )
+
+    def report(self, name: str, stream_id: str, problem: str) -> Delivery:
+        """Send a run that has nothing but its problem, which the daemon shows and passes on as a fault."""
+        with RunSender(self.address, name, stream_id, key=self.key, on_silence=self.on_silence) as sender:
+            sender.open()
+            sender.finish(problem[:_MAX_PROBLEM_LENGTH])
+        return Delivery(name, 0, False, problem)

@@ -100,7 +100,7 @@ def design_assay(
     experiment
         The daemon's output folder. What its runs identified and measured outranks the models.
     calibration
-        Unlabelled runs on the targeted gradient: spectra, tables of peptides and times, or output folders.
+        Unlabelled runs on the targeted gradient: spectra, MRM runs, tables of times, or output folders.
     """
     settings.check()
     assay = settings.assay
@@ -117,7 +117,13 @@ def design_assay(
     if not targets and not hits:
         raise UserError(f"No protein of {experiment} has changed convincingly. Name some with --targets.")
     runs: list[Observations] = experiment_observations(experiment) if experiment else []
-    runs += read_calibration(calibration, settings, proteome, on_progress)
+
+    def candidates() -> list[Peptide]:
+        first = designer.design(targets, hits=hits)
+        considered = (Peptide.parse(verdict[0]) for protein in first.proteins for verdict in protein.verdicts)
+        return [*considered, *(row.peptide for row in first.assay)]
+
+    runs += read_calibration(calibration, settings, proteome, on_progress, candidates)
     identified = _identified(experiment) if experiment else []
     design = designer.design(
         targets, Knowledge(runs), {isobaric(each.sequence) for each in identified}, hits=hits

@@ -135,19 +135,27 @@ def _searched(
         try:
             found = search_file(path, settings, engine=engine, on_progress=on_progress)
         except UserError as error:
-            raise UserError(
-                f"Cannot calibrate from {path}. {error} For an MRM run, give a table of its times."
-            ) from None
+            raise UserError(f"Cannot calibrate from {path}. {error}") from None
         if found.damage:
             raise UserError(found.damage)
         with_proforma(path, found.psms, ())  # refuses a labelled run
         observations = observations_of_psms(str(path), found.psms, read_spectra(path))
         if all(sighting.rt_min is None for sighting in observations.sightings):
             raise UserError(
-                f"{path} has no peptide at 1% FDR with a retention time. Check --fasta and --fixed-mod. "
-                "For an MRM run, give a table of its times."
+                f"{path} has no peptide at 1% FDR with a retention time. Check --fasta and --fixed-mod."
             )
         yield observations
+
+
+def _scouted(
+    paths: Sequence[Path], settings: Settings, candidates: Callable[[], Iterable[Peptide]]
+) -> dict[Path, Observations]:
+    """For those of the files that are MRM runs."""
+    from mzpilot.workflows.targeted.scouting import mrm_channels, scouted
+
+    runs = {path: channels for path in paths if (channels := mrm_channels(path))}
+    peptides = list(candidates()) if runs else []
+    return {path: scouted(path, channels, peptides, settings.cohort) for path, channels in runs.items()}
 
 
 def read_calibration(
@@ -155,16 +163,24 @@ def read_calibration(
     settings: Settings,
     proteome: Proteome,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
+    candidates: Callable[[], Iterable[Peptide]] = tuple,
 ) -> list[Observations]:
-    """Unlabelled runs, in the order given: spectra to search, tables of times, or output folders."""
+    """Unlabelled runs, in the order given: spectra to search, MRM runs, tables of times, or output folders.
+
+    `candidates` gives the peptides that an MRM run's transitions may belong to.
+    """
     if absent := [path for path in paths if not path.exists()]:
         raise UserError(f"Cannot open {absent[0]}: there is no such file or folder. Check the name.")
     spectra = [path for path in paths if path.name.lower().removesuffix(".gz").endswith(_SPECTRA_SUFFIXES)]
+    scouts = _scouted(spectra, settings, candidates) if spectra else {}
+    spectra = [path for path in spectra if path not in scouts]
     searched = _searched(spectra, settings, proteome, on_progress)
     runs: list[Observations] = []
     for path in paths:
         if path in spectra:
             runs.append(next(searched))
+        elif path in scouts:
+            runs.append(scouts[path])
         else:
             runs += _of_folder(path) if path.is_dir() else _of_times_file(path, settings)
     return runs

@@ -1,7 +1,8 @@
 """Keeping an experiment's assay right as evidence arrives."""
 
-from collections import deque
-from collections.abc import Set
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Set
 from pathlib import Path
 from typing import Literal
 
@@ -11,7 +12,7 @@ import polars as pl
 from mzpilot.domain.assay import Assay, split_injections
 from mzpilot.domain.assay_state import AssayState
 from mzpilot.domain.findings import Alert
-from mzpilot.domain.observations import Observations
+from mzpilot.domain.observations import Ion, Observations
 from mzpilot.errors import UserError
 from mzpilot.formats.observations import experiment_observations, write_observations
 from mzpilot.transitions.evidence import Knowledge
@@ -27,6 +28,28 @@ from mzpilot.workflows.design_inputs import load_designer
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.methods import MethodFolder
 
+_RECENT_RUNS = 24
+
+
+def _still_needed(runs: Iterable[Observations], unsaved: Set[str] = frozenset()) -> dict[str, Observations]:
+    """In order, the recent runs of each kind, so that a refresh costs no more after hundreds.
+
+    An older targeted run stays while it is the last word on a precursor, or on an ion with interference.
+    """
+    kept, counts = [], {True: 0, False: 0}
+    later: dict[tuple[str, int | None], set[Ion]] = defaultdict(set)
+    for run in sorted(runs, key=lambda run: -run.order):
+        counts[run.is_targeted] += 1
+        seen = {(each.peptide, each.charge): each for each in run.sightings} if run.is_targeted else {}
+        is_last_word = any(
+            key not in later or not later[key] >= {*each.interfered} for key, each in seen.items()
+        )
+        if counts[run.is_targeted] <= _RECENT_RUNS or is_last_word or run.run in unsaved:
+            kept.append(run)
+        for key, each in seen.items():
+            later[key].update(dict(each.fragments), each.interfered)
+    return {run.run: run for run in reversed(kept)}
+
 
 class AssayKeeper:
     """Keeps `assay.tsv` and `methods/` in an experiment's folder. Bad inputs raise `UserError` at once."""
@@ -35,7 +58,7 @@ class AssayKeeper:
         self._out, self._proteome, self._settings = out, inputs.proteome, inputs.settings.assay
         self._limits = Limits.of(self._settings)
         self._methods = MethodFolder(out, self._limits.instrument)
-        self._runs = {run.run: run for run in experiment_observations(out)}
+        self._runs = _still_needed(experiment_observations(out))
         self._knowledge = Knowledge(list(self._runs.values()))
         self._arrivals: deque[tuple[str, Observations | None, bool]] = deque()
         self._unsaved: set[str] = set()
@@ -55,6 +78,7 @@ class AssayKeeper:
             self._designer.design(self._targets)  # refuses bad pins and limits before any scan is taken
 
     def _read_locked(self, path: Path) -> tuple[Assay, list[str]]:
+        from mzpilot.export.energies import with_energies
         from mzpilot.export.read import import_assay
 
         ours = self._out.resolve()
@@ -63,8 +87,12 @@ class AssayKeeper:
                 f"{path} would be overwritten as its windows change. Copy it elsewhere, and give the copy."
             )
         imported = import_assay(path)
+        ends_min = (row.rt_min + (row.window_min or 0) / 2 for row in imported.assay if row.rt_min)
+        self._choices["run_length_min"] = max([self._settings.run_length_min, *ends_min])
         self._choices |= imported.choices
-        return imported.assay, list(imported.notes)
+        assay, notes = with_energies(imported.assay, self._limits.instrument, "auto")
+        # Their advice is about a flag of `export`.
+        return assay, [*imported.notes, *(re.sub(r"(?<=\.) [^.]*--energies.*", "", note) for note in notes)]
 
     @property
     def assay(self) -> Assay:
@@ -95,7 +123,8 @@ class AssayKeeper:
                 self._runs[name] = msgspec.structs.replace(observations, order=order)
                 self._unsaved |= {name} if is_final else set()
         if self._runs != before:
-            self._knowledge = Knowledge(sorted(self._runs.values(), key=lambda run: run.order))
+            self._runs = _still_needed(self._runs.values(), self._unsaved)
+            self._knowledge = Knowledge(list(self._runs.values()))
 
     def refresh(
         self, changes: pl.DataFrame | None, identified: Set[str], reason: str, is_final: bool

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from mzpilot.domain.findings import Alert, Change, ExperimentFindings
+from mzpilot.domain.observations import Observations
 from mzpilot.domain.scan import Scan
 from mzpilot.errors import UserError
 from mzpilot.formats.output import write_table
@@ -49,12 +50,13 @@ class Experiment:
         self._out, self._inputs = out, inputs
         self.keeper = AssayKeeper(out, inputs)
 
-    def observe(self, run: str, result: RunResult, scans: Iterable[Scan] = ()) -> None:
+    def observe(self, run: str, result: RunResult, scans: Iterable[Scan] = ()) -> Observations | None:
         """Take in what a run shows, if it is unlabelled. `scans` give fragment ratios."""
         if observations := observations_of_result(run, result, scans):
             self.keeper.observe(observations, result.is_final)
-        elif result.kit:
+        else:
             self.keeper.forget(run)
+        return observations
 
     def refresh(self, evidence: Sequence[Evidence], is_final: bool) -> ExperimentFindings:
         """A file that cannot be written becomes an alert, and is tried again on the next call."""
@@ -63,9 +65,7 @@ class Experiment:
         if not pooled:
             if self.keeper.source == "hits":
                 return ExperimentFindings()
-            state, alerts = self.keeper.refresh(
-                None, set(), "No spectra were identified yet.", is_final=False
-            )
+            state, alerts = self.keeper.refresh(None, set(), "From the settings.", is_final=False)
             return ExperimentFindings(assay=state, alerts=alerts)
         quantities = quantify(pooled, self._inputs)
         alerts += quantities.alerts

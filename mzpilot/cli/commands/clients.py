@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from mzpilot.cli.options import daemon_address
+from mzpilot.cli.options import daemon_address, expanded
 from mzpilot.cli.terminal import note, progress, say
 from mzpilot.errors import UserError
 
@@ -14,20 +14,66 @@ Key = Annotated[Path | None, Parameter(help="A key from `mzpilot keys`, if the d
 _PATIENCE_S = 3.0
 
 
-def play(runs: list[Path], /, *, to: To = None, key: Key = None, speed: str = "1") -> None:
+def _say_waiting(address: str) -> None:
+    note(f"Waiting for the daemon at {address}. Start it with 'mzpilot serve'.")
+
+
+def _follow(
+    folders: list[Path], address: str, key: Path | None, command: str | None, settle_s: float
+) -> None:
+    from mzpilot.daemon.children import lower_priority
+    from mzpilot.streaming.converter import Converter
+    from mzpilot.streaming.following import Follower
+    from mzpilot.streaming.playback import Destination
+
+    destination = Destination(address, key, lambda: _say_waiting(address))
+    follower = Follower(folders, destination, Converter.parse(command) if command else None, settle_s, note)
+    lower_priority()
+    note(f"Following {', '.join(map(str, folders))}. Each finished run goes to {address}. End with Ctrl-C.")
+    for delivery in follower.follow():
+        if delivery.problem:
+            note(f"FAULT: {delivery.problem} The daemon has been told.")
+        else:
+            say(f"The daemon {'already had' if delivery.was_there else 'has'} {delivery.name}.")
+
+
+def play(
+    runs: list[Path],
+    /,
+    *,
+    to: To = None,
+    key: Key = None,
+    speed: str = "1",
+    follow: bool = False,
+    converter: str | None = None,
+    settle_s: float = 30.0,
+) -> None:
     """Send mzML files to the daemon in time order. Waits for the daemon, and ends once it has all of them.
 
     Parameters
     ----------
     runs
-        mzML files, plain or gzipped.
+        mzML files, plain or gzipped, or with --follow the folders to watch.
     speed
-        How many times true speed, or max.
+        How many times true speed, or max. Chromatograms, and the runs of a folder, always go at once.
+    follow
+        Watch folders, and send each run once it is finished. It goes on until Ctrl-C.
+    converter
+        For vendors' files: msconvert or ThermoRawFileParser, or a command with {input} and {output}.
+    settle_s
+        For how many seconds a vendor's file must stay unchanged.
     """
     from mzpilot.formats.mzml_bytes import read_head
     from mzpilot.streaming.playback import parse_speed, play_file
 
     address, times_true_speed, problems = daemon_address(to), parse_speed(speed), []
+    runs = expanded(runs)
+    if follow:
+        return _follow(runs, address, key, converter, settle_s)
+    if converter:
+        raise UserError(
+            "--converter goes with --follow. Add that, and name the folder of the vendor's files."
+        )
     for path in runs:
         read_head(path)
     for path in runs:
@@ -37,9 +83,7 @@ def play(runs: list[Path], /, *, to: To = None, key: Key = None, speed: str = "1
                 address=address,
                 key=key,
                 speed=times_true_speed,
-                on_silence=lambda: note(
-                    f"Waiting for the daemon at {address}. Start it with 'mzpilot serve'."
-                ),
+                on_silence=lambda: _say_waiting(address),
                 on_progress=on_progress,
             )
         has = "already had" if delivery.was_there else "has"

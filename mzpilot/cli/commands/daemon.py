@@ -100,7 +100,13 @@ def demo(*, out: Path = Path("mzpilot-demo"), seed: int = 0, no_dashboard: bool 
     from mzpilot.daemon.feeder import Feed
     from mzpilot.daemon.launch import serve_feed
     from mzpilot.streaming.address import ANY_FREE_PORT
-    from mzpilot.workflows.demo import SPEED, compare_with_truth, prepare_demo
+    from mzpilot.workflows.demo import (
+        SPEED,
+        compare_calls_with_truth,
+        compare_with_truth,
+        prepare_cohort,
+        prepare_demo,
+    )
 
     note("These data are simulated: a TMT10 run of five control and five treated samples.")
     settings = prepare_demo(out, seed)
@@ -108,6 +114,16 @@ def demo(*, out: Path = Path("mzpilot-demo"), seed: int = 0, no_dashboard: bool 
     session = serve_feed(settings, _out(settings), ANY_FREE_PORT, feed, not no_dashboard, note)
     _close_session(session, 1)
     say(compare_with_truth(session.status.experiment, seed))
+
+    if not session.status.experiment.hits:
+        return
+    note("\nNext, a simulated MRM cohort on that list. A panel is first discovered on 200 other subjects.")
+    settings = prepare_cohort(_out(settings), seed)
+    feed.cohort = settings.daemon.out
+    session = serve_feed(settings, _out(settings), ANY_FREE_PORT, feed, not no_dashboard, note)
+    _close_session(session, 1)
+    if session.status.cohort:
+        say(compare_calls_with_truth(session.status.cohort))
 
 
 def init(path: Path = Path("mzpilot.toml"), /) -> None:

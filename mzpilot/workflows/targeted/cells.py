@@ -63,6 +63,7 @@ class Injection(msgspec.Struct, frozen=True):
     is_simulated: bool
     method_version: int | None
     has_list: bool  # whether there was one to match it to
+    is_scouting: bool  # it only measures times for the list, and is no part of the cohort
     alerts: list[Alert]  # about its delivery
     analytes: list[Analyte]
     cells: bytes

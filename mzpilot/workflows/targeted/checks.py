@@ -143,7 +143,11 @@ def _transitions(case: Case) -> Outcome:
     absent = listed & (case.cells["flags"] & Flag.NOT_MONITORED > 0)
     if not absent.any():
         message = "The run's windows are those of no version of the list."
-        return [] if case.injection.method_version else [Alert("note", "unknown-version", message)]
+        return (
+            []
+            if case.injection.method_version or case.injection.is_scouting
+            else [Alert("note", "unknown-version", message)]
+        )
     message = (
         f"{absent.sum()} of the assay's {listed.sum()} transitions were not monitored, "
         f"in {case.columns.named(case.columns.any(absent))}."

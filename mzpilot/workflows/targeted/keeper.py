@@ -135,18 +135,20 @@ class CohortKeeper:
         record, settings = self.state.record, self._settings
         monitored = Monitored(arrival.channels, settings.cohort.match_tolerance_mz)
         likely = record.injections[-1].method_version if record.injections else 1
-        assay, version = method_used(monitored, self._history, likely)
+        names = arrival.run, arrival.sent_as or arrival.run
+        is_before_cohort = not record.injections or "scout" in arrival.run.casefold()
+        may_scout = is_before_cohort and not settings.assay.locked_assay and not record.sheet.listed(*names)
+        assay, version, is_scouting = method_used(monitored, self._history, likely, may_scout)
         precursors = precursors_of(monitored, assay)
         is_asked_for = settings.assay.locked_assay or settings.assay.panel or settings.assay.targets
         if not is_asked_for and not any(
-            form.trace and form.peptide for each in precursors for form in each.light.values()
+            form.trace and form.peptide for each in precursors for form in (each.light | each.heavy).values()
         ):
             assay, precursors = (), precursors_of(monitored, ())  # a list of hits is only an offer
         if not is_final:
             precursors = _closed(precursors, float(monitored.end_min.max()))
         measured = measure(precursors, record.usual_before(arrival.started_s), settings.cohort)
         analytes, cells = cells_of(measured)
-        names = arrival.run, arrival.sent_as or arrival.run
         alerts = [alert for alert in arrival.general.alerts if alert.code in _GENERAL_ALERTS]
         facts = (
             arrival.started_s,
@@ -154,6 +156,7 @@ class CohortKeeper:
             arrival.general.is_simulated,
             version,
             bool(assay),
+            is_scouting,
             alerts,
         )
         return Injection(*names, *facts, analytes, cells.tobytes()), measured
@@ -161,6 +164,8 @@ class CohortKeeper:
     def add(self, arrival: Arrival) -> Analysed:
         """Integrate, judge and score an injection. It takes the place of any earlier reading of its run."""
         injection, measured = self._measure(arrival, is_final=True)
+        if injection.is_scouting:
+            return self._apart(arrival, injection, measured, None)
         self.restore([injection])
         return Analysed(arrival, injection, measured, self.state)
 
@@ -169,5 +174,13 @@ class CohortKeeper:
         injection, measured = self._measure(arrival, is_final=False)
         if not measured:
             return None
-        record = self.state.record.with_injections([injection], unfinished=arrival.run)
-        return Analysed(arrival, injection, measured, replace(self.state, record=record))
+        return self._apart(arrival, injection, measured, arrival.run)
+
+    def _apart(
+        self, arrival: Arrival, injection: Injection, measured: list[Measured], unfinished: str | None
+    ) -> Analysed:
+        """Judged without joining the cohort."""
+        alone = CohortState(CohortRecord(self._settings.cohort, InjectionSheet()), None)
+        state = alone if injection.is_scouting else self.state
+        record = state.record.with_injections([injection], unfinished)
+        return Analysed(arrival, injection, measured, replace(state, record=record))

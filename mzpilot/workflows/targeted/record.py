@@ -150,6 +150,15 @@ class CohortRecord:
         injection = self.injections[row]
         listed, alerts = self.sheet.listed(injection.run, injection.sent_as), list(injection.alerts)
         sample = listed or replace(guessed_sample(injection.sent_as), name=injection.run)
+        if injection.is_scouting:
+            sample = replace(sample, type="calibrant")
+            alerts.append(
+                Alert(
+                    "note",
+                    "scouting",
+                    "A scouting run: it gives times to the list, and is no part of the cohort.",
+                )
+            )
         if self.sheet.path and not listed:
             message = f"{injection.run} is not in the sample sheet, and is taken for a {sample.type}."
             alerts.append(

@@ -11,6 +11,7 @@ from mzpilot.domain.assay import Assay, split_injections
 from mzpilot.errors import UserError
 from mzpilot.formats.assay import read_assay
 from mzpilot.quant.peaks import Floats
+from mzpilot.transitions.plan import MEASURED_TIME, STANDARD
 from mzpilot.workflows.targeted.traces import Monitored, schedule_of, with_products
 
 _SAME_EDGE_MIN = 0.08  # a cycle or two, and a vendor's rounding
@@ -21,6 +22,7 @@ _REMEMBERED_VERSIONS = 256
 class Method(NamedTuple):
     assay: Assay  # of this injection; empty if there is no list
     version: int | None  # None if no version has the run's windows
+    is_scouting: bool = False
 
 
 class _Fit(NamedTuple):
@@ -57,7 +59,24 @@ def _fit(monitored: Monitored, schedule: Floats, version: int, part: int) -> _Fi
     return _Fit(unmatched, moved, float(errors.sum()), version, part, is_alike.sum() / max(len(found), 1))
 
 
-def method_used(monitored: Monitored, history: Path, likely: int | None = None) -> Method:
+def _scouted(monitored: Monitored, stamps: list[tuple[Path, int]]) -> Assay:
+    """The rows that the run monitored, if it has nothing but transitions that were waiting for a time."""
+    for stamp in stamps:
+        found = monitored.match(np.concatenate(_schedules(*stamp)))
+        if len(np.unique(found[found >= 0])) == len(monitored.channels):
+            listed = (row for part in _parts(*stamp) for row in part)
+            rows = tuple(dict.fromkeys(row for row, at in zip(listed, found, strict=True) if at >= 0))
+            return (
+                ()
+                if any(MEASURED_TIME in row.evidence and STANDARD not in row.evidence for row in rows)
+                else rows
+            )
+    return ()
+
+
+def method_used(
+    monitored: Monitored, history: Path, likely: int | None = None, may_scout: bool = False
+) -> Method:
     """The version under `methods/history` that fits best. `likely`, if it fits exactly, saves the search."""
 
     def stamp(version: int) -> tuple[Path, int]:
@@ -78,5 +97,11 @@ def method_used(monitored: Monitored, history: Path, likely: int | None = None) 
     if not fits:
         return Method((), None)
     best = min(fits)
+    if (
+        may_scout
+        and best.unmatched
+        and (rows := _scouted(monitored, list(map(stamp, sorted({fit.version for fit in fits})))))
+    ):
+        return Method(rows, None, is_scouting=True)
     assay = _parts(*stamp(best.version))[best.part]
     return Method(assay, best.version if best.agreeing_share >= _MIN_AGREEING_SHARE else None)
