@@ -83,6 +83,7 @@ def test_response_ranks_every_tryptic_peptide_of_the_mass_range(tmp_path, capsys
     [
         "peptide\tcharge\nLVNELTEFAK\t2\nYIC[UNIMOD:4]DNQDTISSK\t3\n",
         "\ufeffMy list\r\nCharge;Peptide\r\n2;LVNELTEFAK\r\n\r\n3,0;YIC[UNIMOD:4]DNQDTISSK\r\n",
+        "Peptide,Peptide Modified Sequence,z\nLVNELTEFAK,,2\nYICDNQDTISSK,YIC[UNIMOD:4]DNQDTISSK,3\n",
         "lvneltefak,2\nYIC[UNIMOD:4]DNQDTISSK,3",
         "_LVNELTEFAK_/2\nYIC[UNIMOD:4]DNQDTISSK/3\n",
     ],

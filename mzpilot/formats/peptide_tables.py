@@ -18,16 +18,16 @@ from mzpilot.formats.tables import Table, column_key, read_table
 MAX_Q_VALUE = 0.01
 MAX_CHARGE = 20
 MAX_RESULT_BYTES = 1024**3
-PEPTIDE = (
-    "peptide",
+_MODIFIED = (
     "FullUniModPeptideName",
     "ModifiedPeptideSequence",
+    "Peptide Modified Sequence",
     "modification_sequence",
     "Modified sequence",
     "ModifiedPeptide",
-    "Peptide Sequence",
-    "Sequence",
 )
+_PLAIN = ("peptide", "Peptide Sequence", "Sequence", "peptides")
+PEPTIDE = (*_PLAIN, *_MODIFIED)
 CHARGE = ("charge", "PrecursorCharge", "prec_z", "z")
 PROTEIN = (
     "protein",
@@ -90,16 +90,14 @@ def _fragpipe_peptide(sequence: str, assigned: str) -> str:
     return "".join(parts)
 
 
-def _peptides(table: Table) -> list[str]:
+def peptide_texts(table: Table) -> list[str]:
+    """Each row's peptide as it is written, from the column that shows its modifications."""
     if table.has("Assigned Modifications"):
-        return list(
-            map(
-                _fragpipe_peptide,
-                table.text(("Peptide", "Peptide Sequence")),
-                table.text("Assigned Modifications"),
-            )
-        )
-    return table.text(PEPTIDE)
+        return list(map(_fragpipe_peptide, table.text(_PLAIN), table.text("Assigned Modifications")))
+    if not table.has(_MODIFIED):
+        return table.text(_PLAIN)
+    pairs = zip(table.text(_MODIFIED), table.text(_PLAIN, optional=True), strict=True)
+    return [modified or plain for modified, plain in pairs]
 
 
 def is_trusted(table: Table) -> NDArray[np.bool_]:
@@ -122,7 +120,7 @@ def precursor_columns(table: Table) -> pl.DataFrame:
     table.check(CHARGE, is_charge, f"a whole number from 1 to {MAX_CHARGE}")
     columns = {
         "run": pl.Series(table.text(_RUN, optional=True), dtype=pl.String),
-        "peptide": pl.Series(_peptides(table), dtype=pl.String),
+        "peptide": pl.Series(peptide_texts(table), dtype=pl.String),
         "charge": pl.Series(charge).fill_nan(None).cast(pl.Int64),
         "protein": pl.Series(table.text(PROTEIN, optional=True), dtype=pl.String).replace("", None),
         "rt": pl.Series(table.numbers(TIME, optional=True)).fill_nan(None),

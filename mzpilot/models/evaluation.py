@@ -131,7 +131,7 @@ def permutation_p(picks: pl.DataFrame, seed: int = 0) -> float:
     for wanted, count, proteins in picks.group_by("wanted", "candidates").len().sort(pl.all()).iter_rows():
         chances = _chances_at_random(pl.DataFrame({"wanted": [wanted], "candidates": [count]}))[0]
         totals += rng.multinomial(proteins, chances, PERMUTATIONS) @ np.arange(PICKS + 1)
-    return float((1 + (totals >= picks["hits"].sum()).sum()) / (1 + PERMUTATIONS))
+    return float((1 + (totals >= picks["hits"].to_numpy().sum()).sum()) / (1 + PERMUTATIONS))
 
 
 def pick_scores(picks: pl.DataFrame) -> dict[str, float]:

@@ -14,7 +14,7 @@ from mzpilot.domain.proteome import Proteome
 from mzpilot.errors import UserError
 from mzpilot.formats.fasta import read_fasta
 from mzpilot.formats.peptide_notation import parse_notation
-from mzpilot.formats.peptide_tables import CHARGE, MAX_CHARGE, PEPTIDE
+from mzpilot.formats.peptide_tables import CHARGE, MAX_CHARGE, PEPTIDE, peptide_texts
 from mzpilot.formats.tables import Table, column_key, read_table
 from mzpilot.models.charge import CHARGES, ChargeModel, best_charges
 from mzpilot.models.coverage import alkylated_pattern
@@ -98,10 +98,10 @@ def _proforma(text: str) -> tuple[Peptide, str]:
 
 def _read_peptides(path: Path) -> _Listed:
     """A table with a `peptide` column, or a bare list with any charges in its second column."""
-    names = set(map(column_key, (*PEPTIDE, "peptides")))
+    names = set(map(column_key, PEPTIDE))
     table = read_table(path, is_header=lambda cells: not names.isdisjoint(map(column_key, cells)))
     listed = _Listed(table, [], [], [])
-    for row, cell in enumerate(table.text((*PEPTIDE, "peptides") if any(table.columns) else 0)):
+    for row, cell in enumerate(peptide_texts(table) if any(table.columns) else table.text(0)):
         text, charge = found.groups() if (found := _WITH_CHARGE.fullmatch(cell)) else (cell, "")
         try:
             peptide, name = _proforma(text)
