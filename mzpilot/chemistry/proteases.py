@@ -1,5 +1,6 @@
 """Cleavage rules, and the digestion of whole proteomes as array operations."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,8 @@ class Protease:
     before: str = ""
     not_before: str = ""
     not_after: str = ""
+    not_after_pair: str = ""  # the last two residues
+    also_after: str = ""  # a second enzyme's sites, to which no exception applies
 
     def cuts(self, residues: NDArray[np.uint8]) -> NDArray[np.bool_]:
         """For each bond between neighbouring residues (ASCII codes), whether it is cut."""
@@ -25,7 +28,12 @@ class Protease:
         table[:, list(self.before.encode())] = True
         table[:, list(self.not_before.encode())] = False
         table[list(self.not_after.encode()), :] = False
-        return table[residues[:-1], residues[1:]]
+        table[list(self.also_after.encode()), :] = True
+        is_cut = table[residues[:-1], residues[1:]]
+        if self.not_after_pair:
+            first, second = self.not_after_pair.encode()
+            is_cut[1:] &= (residues[:-2] != first) | (residues[1:-1] != second)
+        return is_cut
 
 
 PROTEASES = {
@@ -41,15 +49,50 @@ PROTEASES = {
     "pepsin": Protease(after="FL"),
     "thermolysin": Protease(before="AFILMV", not_after="DE"),
     "cnbr": Protease(after="M"),
+    "proteinase-k": Protease(after="AFYWLIV"),
+    "pepsin-ph2": Protease(after="FLWYAEQ"),
+    "chymotrypsin-low": Protease(after="FLMWY", not_before="P", not_after_pair="PY"),
+    "chymotrypsin-high": Protease(after="FYW", not_before="P", not_after_pair="PY"),
+    "trypsin+chymotrypsin": Protease(after="KRFYW", not_before="P", not_after_pair="PY"),
+    "glu-c+lys-c": Protease(after="DE", not_before="PE", also_after="K"),
+    "asp-n+lys-c": Protease(before="D", also_after="K"),
+}
+# The 16 rules of the fragment-mass method of protein classification, which names them by their residues.
+RULES = {
+    "AFILMV": "thermolysin",
+    "AFYWLIV": "proteinase-k",
+    "FLWYAEQ": "pepsin-ph2",
+    "FL": "pepsin",
+    "DE": "glu-c-phosphate",
+    "DEK": "glu-c+lys-c",
+    "DK": "asp-n+lys-c",
+    "FLMWY": "chymotrypsin-low",
+    "KRFYW": "trypsin+chymotrypsin",
+    "KR": "trypsin",
+    "FYW": "chymotrypsin-high",
+    "E": "glu-c",
+    "D": "asp-n",
+    "K": "lys-c",
+    "R": "arg-c",
+    "M": "cnbr",
 }
 TRYPSIN = PROTEASES["trypsin"]
 
 
+def _name_key(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.lower())
+
+
+def protease_name(typed: str) -> str:
+    """The key in `PROTEASES` for a name or a rule's residues, whatever its case, spaces and hyphens."""
+    for spelling, name in ({name: name for name in PROTEASES} | RULES).items():
+        if _name_key(spelling) == _name_key(typed):
+            return name
+    raise UserError(f"{typed!r} is not a known protease. Choose one of: {', '.join(PROTEASES)}.")
+
+
 def find_protease(name: str) -> Protease:
-    for known, protease in PROTEASES.items():
-        if known.replace("-", "") == name.strip().lower().replace("-", ""):
-            return protease
-    raise UserError(f"{name!r} is not a known protease. Choose one of: {', '.join(PROTEASES)}.")
+    return PROTEASES[protease_name(name)]
 
 
 @dataclass(frozen=True)
