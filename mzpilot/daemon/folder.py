@@ -16,6 +16,7 @@ from mzpilot.formats.files import read_text, write_bytes
 EXPERIMENT_FORMAT = 1
 _EXPERIMENT_FILE = "experiment.json"
 _OWN_NAMES = {"methods", "assay.tsv", "proteins.tsv", "cohort.tsv", _EXPERIMENT_FILE}
+_OWN_NAMES |= {"scores.tsv", "injections.tsv", "cohort.msstats.tsv", "cohort.qc.tsv", "cohort.html"}
 _OWN_NAMES |= {LOG_NAME, *(f"{LOG_NAME}.{number + 1}" for number in range(OLD_LOGS))}
 
 

@@ -257,7 +257,8 @@ class Server:
         self._supervisor.collect()
         for name in waiting - self._supervisor.unfinished.keys():
             if findings := self._supervisor.findings.get(name):
-                self._journal.announce(f"{name}: {findings.scans:,} scans, verdict {findings.verdict}.")
+                size = f"{findings.scans:,} scans" if findings.scans else f"{findings.chromatograms:,} traces"
+                self._journal.announce(f"{name}: {size}, verdict {findings.verdict}.")
         for run in self._incoming.values():
             run.sample_rates(now_s)
         self._clients = {
