@@ -28,7 +28,7 @@ from mzpilot.workflows.results import RunResult
 from mzpilot.workflows.run_detail import run_detail
 from mzpilot.workflows.verdict import run_findings
 
-FIRST_SEED = 1  # thresholds were set on seeds from 1,000 up
+FIRST_SEED = 101  # thresholds were set on other seeds
 MAX_DELAY_S, MAX_DELAY_SCANS, MAX_PSMS = 60, 500, 500
 FASTA_FILES = {
     "erwinia": "tmt/erwinia",

@@ -50,6 +50,9 @@ def _outlasts_lead(run: Run, trouble: Trouble, allowed: float) -> bool:
         return True
     if Trouble.throughout(run, rows[len(rows) // 2 :], later, _MOST_BARE_IN_LEAD):
         return True
+    latest = slice(2 * len(rows) // 3, None)
+    if not Trouble.throughout(run, rows[latest], is_bare[latest], allowed):
+        return False
     sequences = run.psms["sequence"].gather(np.searchsorted(run.psm_rows, rows))
     has_twin = sequences.is_in(sequences.filter(~is_bare).implode()).to_numpy()
     return bool(has_twin.any() and Trouble.throughout(run, rows[has_twin], is_bare[has_twin], allowed))

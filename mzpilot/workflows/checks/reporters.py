@@ -24,6 +24,7 @@ _MIN_SHARE_WITH_REPORTERS = 0.1
 _PATIENCE_MIN, _PATIENCE_SCANS = 25.0, 200
 _LIGHTEST_TMT_MZ = 126.1
 _TRAP_CUT_OFF = 0.27  # of the precursor's m/z: resonant excitation loses what is lighter
+_MIN_SCANS_TO_DOUBT_KIT = 400
 _NEARLY_EMPTY_FILL = 0.05
 _VANISHING = Detector(usual=0.3, faulty=0.9, evidence=25)
 
@@ -66,10 +67,14 @@ def _fault_of_method(run: Run, rows: Rows) -> tuple[str, str] | None:
     return None
 
 
+def _peptides_are_bare(run: Run) -> bool:
+    return bool(run.psms["bare_n_terminus"].to_numpy().mean() > 0.5)
+
+
 def _why_none(run: Run, rows: Rows) -> tuple[str, str]:
     if not len(rows):
         return "there are no fragment scans", "Check the injection, the spray and the method."
-    if run.has_psms and (not run.kit or run.psms["bare_n_terminus"].to_numpy().mean() > 0.5):
+    if run.has_psms and (not run.kit or _peptides_are_bare(run)):
         return "the identified peptides carry no tag", "If they should, label the sample again."
     if reason := _fault_of_method(run, rows):
         return reason
@@ -124,6 +129,9 @@ def _kit(run: Run) -> list[Alert]:
         action = "Declare the kit with --tags to have every channel checked."
         return [] if run.samples else [Alert("note", "kit-assumed", message, action, confidence="likely")]
     if seen and (seen.label != kit.label or set(seen.channels) - set(kit.channels)):
+        is_early = not run.is_final and run.has_reporters.sum() < _MIN_SCANS_TO_DOUBT_KIT
+        if is_early or (seen.label != kit.label and run.has_psms and not _peptides_are_bare(run)):
+            return []  # the first, faint scans can pass for another kit; identifications prove the tag
         # Fused N and C reporters fall where deuterated ones would be, and have an alert of their own.
         if _closest_pair_mda(seen) == 3 and not _pulled_share(run) < _FUSING.usual:
             return []
