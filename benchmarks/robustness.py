@@ -66,7 +66,9 @@ def kills(folder):
     while killed < KILLS:
         out = folder / f"disturbed-{len(same)}"
         killed += _disturbed_run(out, chance, min(KILLS - killed, 20))
-        same.append(tables(out) == tables(folder / "calm"))
+        differing = {path for path, _ in tables(out).items() ^ tables(folder / "calm").items()}
+        print(f"{killed} kills so far. Files that differ: {', '.join(map(str, differing)) or 'none'}.")
+        same.append(not differing)
     measured = f"the same bytes in {sum(same)} of {len(same)} runs, {len(tables(out))} files each"
     figure(
         f"Tables after {KILLS} kills, with links cut and senders restarted",
