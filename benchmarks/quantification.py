@@ -24,7 +24,7 @@ from mzpilot.domain.settings.quant import QuantSettings
 from mzpilot.workflows.quantify_files import quantify_files
 
 DATA = Path(os.environ.get("MZPILOT_DATA", Path(__file__).parents[2] / "shared" / "data"))
-TEST_SEEDS = (301, 401)  # the defaults were chosen on other seeds
+TEST_SEEDS = (101, 201, 301, 401)  # the defaults were chosen on seed 1
 
 
 def report(figure, target, measured, is_met=True):
