@@ -167,8 +167,7 @@ class Worker:
 
     def _restore(self, run: str, outcome: Outcome, store: RunStore) -> None:
         if outcome.is_targeted:
-            injection = msgspec.msgpack.decode(store.evidence() or b"", type=Injection)
-            self._restored += [] if injection.is_scouting else [injection]
+            self._restored.append(msgspec.msgpack.decode(store.evidence() or b"", type=Injection))
         elif self._engine:
             self._pool.evidence[run], self._is_stale = None, True
         if not (self._out / run / OBSERVATIONS_FILE).exists() and (observations := store.observations()):

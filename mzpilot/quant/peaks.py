@@ -13,10 +13,11 @@ MIN_SIGNAL_TO_NOISE = 3.0  # where a partner says that the peak must be
 _MIN_SEARCHED_SIGNAL_TO_NOISE = 5.0  # the tallest point of mere noise passes 3
 _MIN_SUPPORT_SIGNAL_TO_NOISE = 2.0
 _MIN_POINTS = 3
+_SPIKE_FOLD, _MAX_GRID_FOLD = 4, 10  # times a point's taller neighbour; times a trace's points
 _LEAST_SMOOTHING_POINTS, _LEAST_SMOOTHING_MIN, _SMOOTHING_FWHMS = 0.7, 1 / 60, 0.2
 _BASELINE_QUANTILE = 0.3
 _ABSENT_ION_SHARE = 0.01  # how little a transition counts for where only others have signal
-_FOOT, _VALLEY, _RISE, _SPIKE, _CUT = 0.01, 0.5, 0.03, 0.05, 0.1  # shares of the peak's height
+_FOOT, _VALLEY, _RISE, _CUT = 0.01, 0.5, 0.03, 0.1  # shares of the peak's height
 _MAX_REACH_FWHMS, _FLANK_WIDTHS = 3.0, 2.0
 _EXPECTED_SD_MIN, _UNEXPECTED_WEIGHT = 0.5, 0.1
 
@@ -44,6 +45,7 @@ class Integral(NamedTuple):
     noise: float
     apex_min: float  # this trace's own
     points: int
+    raised_points: int  # those that stand above the noise
 
     @property
     def signal_to_noise(self) -> float:
@@ -60,7 +62,8 @@ def _smoothed(table: Floats, sigma_points: float) -> Floats:
     reach = math.ceil(3 * sigma_points)
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma_points) ** 2)
     kernel /= kernel.sum()
-    padded = table[:, np.arange(-reach, table.shape[1] + reach).clip(0, table.shape[1] - 1)]
+    last = table.shape[1] - 1
+    padded = table[:, (last - np.abs(last - np.abs(np.arange(-reach, last + 1 + reach)))).clip(0)]  # mirrored
     return np.array([np.convolve(row, kernel, "valid") for row in padded])
 
 
@@ -127,7 +130,7 @@ def integrate(trace: Trace, peak: Peak) -> Integral:
     edges = peak.start_min - reach_min, peak.start_min - 1e-9, peak.end_min + 1e-9, peak.end_min + reach_min
     far_left, first, last, far_right = rt_min.searchsorted(edges).tolist()
     if first == last:
-        return Integral(0.0, 0.0, 0.0, peak.apex_min, 0)
+        return Integral(0.0, 0.0, 0.0, peak.apex_min, 0, 0)
     flanks = np.concatenate([values[far_left:first], values[last:far_right]])
     least = float(values.min())
     baseline = _quantile(flanks) if len(flanks) >= _MIN_POINTS else least
@@ -144,21 +147,37 @@ def integrate(trace: Trace, peak: Peak) -> Integral:
     sigma_points = _SMOOTHING_FWHMS * peak.fwhm_min * len(inside) / (peak.end_min - peak.start_min)
     smooth = _smoothed(inside[None], max(sigma_points, _LEAST_SMOOTHING_POINTS))[0]
     apex_min = _vertex_min(rt_min[first:last], smooth, int(smooth.argmax()))
-    return Integral(area, height, noise, apex_min, last - first)
+    return Integral(area, height, noise, apex_min, last - first, int((inside > baseline + noise).sum()))
 
 
 def joint_signal_to_noise(integrals: Sequence[Integral]) -> float:
-    """That of the transitions' sum or, if a noisy one would drown the others, of the second best alone."""
-    noise = math.hypot(*(each.noise for each in integrals))
-    alone = sorted(each.signal_to_noise for each in integrals)
-    return max([sum(each.height for each in integrals) / noise if noise else 0.0, *alone[-2:-1]])
+    """That of the transitions' sum, each in units of its own noise, so that a noisy one drowns no other."""
+    return sum(each.signal_to_noise for each in integrals) / math.sqrt(len(integrals))
+
+
+def _on_grid(traces: Sequence[Trace]) -> tuple[Floats, Floats] | None:
+    """Even times, and a row for each trace with its spikes cut down. None if there are too few points."""
+    rt_min = max((trace.rt_min for trace in traces), key=len)
+    steps_min = rt_min[1:] - rt_min[:-1]
+    if len(rt_min) < _MIN_POINTS or (step_min := _quantile(steps_min)) <= 0:
+        return None
+    if steps_min.max() > 1.5 * step_min:  # cycles differ in length, or points were dropped
+        count = min(round((rt_min[-1] - rt_min[0]) / step_min) + 1, _MAX_GRID_FOLD * len(rt_min))
+        rt_min = np.linspace(rt_min[0], rt_min[-1], count)
+    rows = []
+    for times, values in traces:
+        edged = np.concatenate([values[1:2], values, values[-2:-1]]) if len(values) > 1 else values.repeat(3)
+        rows.append(
+            np.interp(rt_min, times, np.minimum(values, _SPIKE_FOLD * np.maximum(edged[:-2], edged[2:])))
+        )
+    return rt_min, np.array(rows)
 
 
 def _candidate(traces: Sequence[Trace], expected_min: float | None, shares: Floats | None) -> Peak | None:
-    rt_min = max((trace.rt_min for trace in traces), key=len)
-    if len(rt_min) < _MIN_POINTS or (step_min := _quantile(rt_min[1:] - rt_min[:-1])) <= 0:
+    if not (grid := _on_grid(traces)):
         return None
-    table = np.array([np.interp(rt_min, *trace) for trace in traces])
+    rt_min, table = grid
+    step_min = (rt_min[-1] - rt_min[0]) / (len(rt_min) - 1)
     most_points = len(rt_min) / 6
     sigma_points = max(_LEAST_SMOOTHING_POINTS, min(_LEAST_SMOOTHING_MIN / step_min, most_points))
     for _ in range(2):  # a jagged peak is picked again, smoothed to suit its width
@@ -174,8 +193,7 @@ def _candidate(traces: Sequence[Trace], expected_min: float | None, shares: Floa
         sigma_points = suited_points
     reach = math.ceil(_MAX_REACH_FWHMS * smoothed_fwhm_min / step_min) + 1
     first, last = apex - _foot(shape[apex::-1][:reach]), apex + _foot(shape[apex:][:reach])
-    total = table[:, first : last + 1].sum(axis=0) - table.min(axis=1).sum()
-    if (total > _SPIKE * total.max()).sum() < _MIN_POINTS or rt_min[first] == rt_min[last]:  # a spike
+    if rt_min[first] == rt_min[last]:
         return None
     is_cut = any(shape[end] > _CUT * shape[apex] for end in {first, last} & {0, len(rt_min) - 1})
     return Peak(_vertex_min(rt_min, shape, apex), float(rt_min[first]), float(rt_min[last]), fwhm_min, is_cut)
@@ -184,22 +202,20 @@ def _candidate(traces: Sequence[Trace], expected_min: float | None, shares: Floa
 def pick_peak(
     traces: Sequence[Trace], expected_min: float | None = None, shares: Floats | None = None
 ) -> tuple[Peak, list[Integral]] | None:
-    """The best peak that the traces share, with each one's integral; None if there is only noise.
+    """The best peak that the traces share, with each one's integral. See `is_convincing`: it may be noise.
 
     A peak near `expected_min`, or with the relative areas `shares`, is preferred to a somewhat taller one.
     """
     peak = _candidate(traces, expected_min, shares) if traces else None
-    if not peak:
-        return None
-    integrals = [integrate(trace, peak) for trace in traces]
-    return (peak, integrals) if joint_signal_to_noise(integrals) >= MIN_SIGNAL_TO_NOISE else None
+    return (peak, [integrate(trace, peak) for trace in traces]) if peak else None
 
 
 def is_convincing(integrals: Sequence[Integral]) -> bool:
-    """Whether a peak that was searched for is more than the tallest noise, or one ion of something else."""
+    """Whether a peak that was searched for is more than noise, a spike, or one ion of something else."""
     rising = sum(each.signal_to_noise >= _MIN_SUPPORT_SIGNAL_TO_NOISE for each in integrals)
+    is_wide = max(each.raised_points for each in integrals) >= _MIN_POINTS
     is_tall = joint_signal_to_noise(integrals) >= _MIN_SEARCHED_SIGNAL_TO_NOISE
-    return is_tall and rising >= min(len(integrals), 2)
+    return is_tall and is_wide and rising >= min(len(integrals), 2)
 
 
 def shifted_ions(integrals: Sequence[Integral], reference: Floats, tolerance: float) -> NDArray[np.bool_]:

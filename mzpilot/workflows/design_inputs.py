@@ -12,6 +12,7 @@ from mzpilot.chemistry.modifications import ModificationRule
 from mzpilot.domain.observations import Ion
 from mzpilot.domain.proteome import Proteome
 from mzpilot.domain.settings import Settings
+from mzpilot.domain.settings.assay import AssaySettings
 from mzpilot.domain.settings.search import SearchSettings
 from mzpilot.errors import UserError
 from mzpilot.formats.peptide_notation import parse_notation
@@ -27,6 +28,7 @@ from mzpilot.transitions.lookup import SequenceLookup
 from mzpilot.transitions.targets import Pin, Target, find_targets
 
 _SAME_TAG_DA = 0.02
+_TRANSITIONS_TO_CONFIRM = 3  # a panel's own assay adds to its transitions only up to this many
 
 
 def without_tags(search: SearchSettings) -> list[ModificationRule]:
@@ -115,6 +117,11 @@ def load_designer(
         notes.append(
             f"The assay is for a tryptic digest, although the search is for {settings.search.protease}."
         )
+    is_all_pinned = (
+        panel and all(target.pin and target.pin.ions for target in panel) and not (targets or assay.pins)
+    )
+    if is_all_pinned and assay.transitions == AssaySettings().transitions:
+        assay = msgspec.structs.replace(assay, transitions=_TRANSITIONS_TO_CONFIRM)
     designer = Designer(
         proteome, msgspec.structs.replace(assay, heavy=assay.heavy or needs_heavy), fixed, models, library
     )

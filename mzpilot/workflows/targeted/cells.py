@@ -95,6 +95,10 @@ class Usual:
         shares[:, np.isfinite(shares).sum(axis=0) < 3] = np.nan
         return cls(columns, median(light), median(heavy), median(shares), median(apex_min[-3:]), seen_share)
 
+    @classmethod
+    def unknown(cls) -> "Usual":
+        return cls.of(empty_cells(0, 0), Columns())
+
     def of_analytes(self, values: Floats, analytes: list[Analyte]) -> Floats:
         places = self.columns.places
         return np.array([values[places[each]] if each in places else np.nan for each in analytes])

@@ -19,6 +19,7 @@ from mzpilot.reports.panel_text import calls_table
 from mzpilot.reports.targeted import write_cohort_report
 from mzpilot.workflows.targeted.quality import quality_table
 from mzpilot.workflows.targeted.record import UNFINISHED, CohortRecord
+from mzpilot.workflows.targeted.scoring import score_measured
 
 COHORT_FILES = (
     "scores.tsv",
@@ -68,7 +69,7 @@ class CohortState:
 
     @functools.cached_property
     def scoring(self) -> Scoring | None:
-        return self.panel.score(self.cohort) if self.panel else None
+        return score_measured(self.panel, self.cohort) if self.panel else None
 
     @functools.cached_property
     def injections(self) -> list[InjectionFindings]:

@@ -13,13 +13,15 @@ from mzpilot.domain.observations import Observations
 from mzpilot.errors import UserError
 from mzpilot.formats.injection_sheet import InjectionSheet, read_injection_sheet
 from mzpilot.formats.overwriting import protect_inputs
+from mzpilot.transitions.labels import light_form
+from mzpilot.transitions.plan import STANDARD
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.targeted.cells import Injection
 from mzpilot.workflows.targeted.cohort_state import COHORT_FILES, CohortState
 from mzpilot.workflows.targeted.measuring import Measured, cells_of, measure, observations_of
 from mzpilot.workflows.targeted.record import CohortRecord
-from mzpilot.workflows.targeted.traces import Channel, Monitored, Precursor, precursors_of
-from mzpilot.workflows.targeted.versions import method_used
+from mzpilot.workflows.targeted.traces import Channel, Monitored, Precursor, precursors_of, schedule_of
+from mzpilot.workflows.targeted.versions import Method, method_used
 
 _OPEN_WINDOW_MIN = 0.2
 _ENOUGH_SIGHTINGS = 5
@@ -111,10 +113,14 @@ class CohortKeeper:
             CohortRecord(self._settings.cohort, inputs.injections or InjectionSheet()), inputs.panel
         )
         self._sheet_stamp: tuple[int, int] | None = None
+        self._scouts: dict[str, str] = {}  # the run that first scouted each peptide
 
     def restore(self, injections: list[Injection]) -> None:
         """Take back injections that were stored."""
-        self.state = replace(self.state, record=self.state.record.with_injections(injections))
+        for scout in (each for each in injections if each.is_scouting):
+            self._scouts = {analyte.peptide: scout.run for analyte in scout.analytes} | self._scouts
+        if members := [each for each in injections if not each.is_scouting]:
+            self.state = replace(self.state, record=self.state.record.with_injections(members))
 
     def follow_sheet(self) -> bool:
         """Read the sample sheet again if it has been saved since. True if that changed anything."""
@@ -131,42 +137,63 @@ class CohortKeeper:
             self.state = replace(before, record=record, sheet_problem=problem)
         return self.state is not before
 
-    def _measure(self, arrival: Arrival, is_final: bool) -> tuple[Injection, list[Measured]]:
-        record, settings = self.state.record, self._settings
-        monitored = Monitored(arrival.channels, settings.cohort.match_tolerance_mz)
+    def _method(self, arrival: Arrival, monitored: Monitored) -> Method:
+        """A run with only part of the list is a scouting run if it is named so, or is the first to time it."""
+        record, asked = self.state.record, self._settings.assay
         likely = record.injections[-1].method_version if record.injections else 1
-        names = arrival.run, arrival.sent_as or arrival.run
-        is_before_cohort = not record.injections or "scout" in arrival.run.casefold()
-        may_scout = is_before_cohort and not settings.assay.locked_assay and not record.sheet.listed(*names)
-        assay, version, is_scouting = method_used(monitored, self._history, likely, may_scout)
-        precursors = precursors_of(monitored, assay)
-        is_asked_for = settings.assay.locked_assay or settings.assay.panel or settings.assay.targets
-        if not is_asked_for and not any(
-            form.trace and form.peptide for each in precursors for form in (each.light | each.heavy).values()
-        ):
-            assay, precursors = (), precursors_of(monitored, ())  # a list of hits is only an offer
+        is_named = "scout" in arrival.run.casefold()
+        is_sample = record.injections or record.sheet.listed(arrival.run, arrival.sent_as or arrival.run)
+        method = method_used(
+            monitored, self._history, likely, not asked.locked_assay and (is_named or not is_sample)
+        )
+        if method.is_scouting and not is_named:
+            peptides = {str(light_form(row.peptide)) for row in method.assay}
+            is_new = 2 * sum(self._scouts.get(each, arrival.run) == arrival.run for each in peptides) > len(
+                peptides
+            )
+            if not is_new or (
+                asked.panel
+                and any(row.label == "light" and STANDARD not in row.evidence for row in method.assay)
+            ):
+                method = method_used(monitored, self._history, likely)
+        is_offer = not (asked.locked_assay or asked.panel or asked.targets)  # as a list of hits is
+        return (
+            Method((), None)
+            if is_offer and (monitored.match(schedule_of(method.assay)) < 0).all()
+            else method
+        )
+
+    def _measure(self, arrival: Arrival, is_final: bool) -> tuple[Injection, list[Measured]]:
+        monitored = Monitored(arrival.channels, self._settings.cohort.match_tolerance_mz)
+        method = self._method(arrival, monitored)
+        precursors = precursors_of(monitored, method.assay)
         if not is_final:
             precursors = _closed(precursors, float(monitored.end_min.max()))
-        measured = measure(precursors, record.usual_before(arrival.started_s), settings.cohort)
-        analytes, cells = cells_of(measured)
-        alerts = [alert for alert in arrival.general.alerts if alert.code in _GENERAL_ALERTS]
-        facts = (
-            arrival.started_s,
-            monitored.digest(),
-            arrival.general.is_simulated,
-            version,
-            bool(assay),
-            is_scouting,
-            alerts,
+        measured = measure(
+            precursors, self.state.record.usual_before(arrival.started_s), self._settings.cohort
         )
-        return Injection(*names, *facts, analytes, cells.tobytes()), measured
+        analytes, cells = cells_of(measured)
+        injection = Injection(
+            run=arrival.run,
+            sent_as=arrival.sent_as or arrival.run,
+            started_s=arrival.started_s,
+            acquisition=monitored.digest(),
+            is_simulated=arrival.general.is_simulated,
+            method_version=method.version,
+            has_list=bool(method.assay),
+            is_scouting=method.is_scouting,
+            alerts=[alert for alert in arrival.general.alerts if alert.code in _GENERAL_ALERTS],
+            analytes=analytes,
+            cells=cells.tobytes(),
+        )
+        return injection, measured
 
     def add(self, arrival: Arrival) -> Analysed:
         """Integrate, judge and score an injection. It takes the place of any earlier reading of its run."""
         injection, measured = self._measure(arrival, is_final=True)
+        self.restore([injection])
         if injection.is_scouting:
             return self._apart(arrival, injection, measured, None)
-        self.restore([injection])
         return Analysed(arrival, injection, measured, self.state)
 
     def preview(self, arrival: Arrival) -> Analysed | None:

@@ -192,8 +192,8 @@ def _peak_row(each: Measured, analyte: Analyte, form: Form, is_heavy: bool) -> t
         apex_min = own.apex_min if own.signal_to_noise >= MIN_SIGNAL_TO_NOISE else peak.apex_min
         shape = peak.start_min, peak.end_min, 60 * peak.fwhm_min, own.points, own.signal_to_noise
         figures = apex_min, area, own.height, *shape, each.area(analyte, False) / each.area(analyte, True)
-    elif not flags & Flag.LOST_STANDARD:
-        flags |= Flag.NO_PEAK
+    elif not (is_heavy and flags & Flag.LOST_STANDARD):
+        flags = flags & ~Flag.WEAK | Flag.NO_PEAK
     names = analyte.protein, form.peptide, "heavy" if is_heavy else "light", analyte.precursor_charge
     ion = analyte.fragment, analyte.product_charge, form.precursor_mz, form.product_mz
     return *names, *ion, *figures, ";".join(flags.words)

@@ -14,8 +14,7 @@ from mzpilot.domain.settings.cohort import CohortSettings
 from mzpilot.errors import UserError
 from mzpilot.formats.mzml import MzmlRun
 from mzpilot.transitions.labels import heavy_form, light_form
-from mzpilot.workflows.targeted.cells import Usual, empty_cells
-from mzpilot.workflows.targeted.columns import Columns
+from mzpilot.workflows.targeted.cells import Usual
 from mzpilot.workflows.targeted.measuring import measure, observations_of
 from mzpilot.workflows.targeted.traces import Channel, Monitored, precursors_of, srm_channels
 
@@ -85,9 +84,7 @@ def scouted(
     """What the run shows of those of `peptides` that it monitored, light or heavy."""
     assay = _named(channels, peptides, settings.match_tolerance_mz)
     precursors = precursors_of(Monitored(channels, settings.match_tolerance_mz), assay)
-    observations = observations_of(
-        str(path), measure(precursors, Usual.of(empty_cells(0, 0), Columns()), settings)
-    )
+    observations = observations_of(str(path), measure(precursors, Usual.unknown(), settings))
     if not observations.sightings:
         found = "has no peak for" if assay else "monitors no transition of"
         raise UserError(f"{path} {found} the targets' peptides. Check --targets and --fixed-mod.")
