@@ -66,9 +66,13 @@ def test_run_writes_every_scan_and_lists_the_changed_proteins(files, scans, calm
     assert exported.to_list() == pytest.approx(assay["precursor_mz"].sort().to_list(), abs=1e-3)
 
 
-def test_search_gives_the_daemons_matches(files, calm, tmp_path):
+def test_search_gives_the_daemons_matches_and_quantify_its_changes(files, calm, tmp_path):
     assert call("search", files[0], *files[1][:2], "-o", tmp_path / "psms.tsv") == 0
     assert (tmp_path / "psms.tsv").read_bytes() == (calm / "run/psms.tsv").read_bytes()
+    assert call("quantify", tmp_path / "psms.tsv", *files[1][2:], "-o", tmp_path / "proteins.tsv") == 0
+    changes = table(tmp_path / "proteins.tsv").join(table(calm / "proteins.tsv"), "protein")
+    assert len(changes) >= len(table(calm / "proteins.tsv")) > 50
+    assert changes["log2_fold_change"].to_list() == pytest.approx(changes["log2_fold_change_right"], abs=0.1)
 
 
 def test_kills_cuts_and_any_order_of_starting_change_no_table(files, scans, calm, tmp_path):

@@ -165,7 +165,9 @@ def _plain(table: WideTable, uncorrected: bool) -> _Rows:
     reporters, channels = titled_channels(table, *prefixes, "abundance", "intensity", "sn")
     peptide = table.text(("peptide", "sequence"))
     columns = {
-        "protein": table.text(_PROTEIN),
+        "protein": table.text(
+            ("protein_group", *_PROTEIN) if table.text("is_unique").ne("").any() else _PROTEIN
+        ),
         "sequence": bare_sequence(peptide),
         "peptide": _with_modifications(peptide, table.text("modifications")),
         "run": table.text(("run", "file")),
@@ -180,6 +182,8 @@ def _plain(table: WideTable, uncorrected: bool) -> _Rows:
         "decoys": any_of(table, ("is_decoy",), _TRUE) | any_of(table, ("group",), ("decoy",)),
         "not confident": table.numbers("q_value").fill_nan(0) > _MAX_Q,
         "shared between proteins": any_of(table, ("is_unique",), ("false", "0")),
+        "of unsure proteins": table.numbers("protein_q_value").fill_nan(0) > _MAX_Q,
+        "partly labelled": any_of(table, ("is_labelled",), ("false", "0")),
     }
     return _Rows("a plain table", reporters, channels, columns, rejected)
 

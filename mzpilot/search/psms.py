@@ -14,6 +14,7 @@ from mzpilot.search.inference import DECOY_PREFIX
 from mzpilot.search.rescoring import can_learn, rescore
 from mzpilot.search.space import SearchSpace
 
+IS_LABELLED = pl.col("bare_n_terminus") + pl.col("bare_lysines") == 0  # a tag on every site
 _PLACING_LEAD = 2.0  # about one ion that tells the best placement from the next
 
 

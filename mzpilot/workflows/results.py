@@ -8,20 +8,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mzpilot.chemistry.kits import Kit
-from mzpilot.quant import plex
 from mzpilot.quant.composition import Floats
 from mzpilot.quant.reporters import CHANNEL_COLUMN
 from mzpilot.search import matching
 from mzpilot.search.engine import SearchEngine
 from mzpilot.search.fdr import ACCEPTED_Q
 from mzpilot.search.inference import infer_proteins
-from mzpilot.search.psms import peptides, psm_table
+from mzpilot.search.psms import IS_LABELLED, peptides, psm_table
 from mzpilot.search.space import SearchSpace
 from mzpilot.workflows.analyser import Learned
 from mzpilot.workflows.evidence import evidence_table
 from mzpilot.workflows.records import Records, RunInfo
-
-MIN_ISOLATION_SPECIFICITY = plex.MIN_ISOLATION_SPECIFICITY
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ class RunResult:
 
     @functools.cached_property
     def searched_rows(self) -> NDArray[np.intp]:
-        """Live, scans from before the kit was recognised were searched under the wrong tag, and are left out."""
+        """Live, scans from before the kit was recognised had the wrong tag, and are left out."""
         return np.flatnonzero(self.facts["tag_mass"] == self.learned.choice.tag_mass)
 
     @functools.cached_property
@@ -82,19 +79,23 @@ class RunResult:
     def accepted(self) -> pl.DataFrame:
         return self.psms.filter(pl.col("q_value") <= ACCEPTED_Q, ~pl.col("is_decoy"))
 
-    def evidence(self) -> pl.DataFrame:
-        """What pooling with other runs needs. Modifications are spelled out only once the run is final."""
-        psms, rows, channels = self.psms, self.quant_rows, self.kit.channels if self.kit else ()
+    def reporter_scans(self) -> pl.DataFrame:
+        """A row for each quantifying scan. `scan` is the row of the MS2 scan that it belongs to."""
+        rows, channels = self.quant_rows, self.kit.channels if self.kit else ()
         owner = rows if self.learned.choice.level == 2 else self.facts["parent_row"][rows]
-        scans = pl.DataFrame(
+        return pl.DataFrame(
             {"scan": owner.astype(np.int64)}
             | {name: self.facts[name][rows] for name in ("ssn", "injection_ms")}
             | dict(zip(channels, self.heights[rows].T, strict=True))
         )
+
+    def evidence(self) -> pl.DataFrame:
+        """What pooling with other runs needs. Modifications are spelled out only once the run is final."""
+        psms, channels = self.psms, self.kit.channels if self.kit else ()
         identified = psms.with_columns(
             scan=pl.col("row").cast(pl.Int64),
             peptide=peptides(psms, self.space) if self.is_final else "sequence",
-            is_labelled=pl.col("bare_n_terminus") + pl.col("bare_lysines") == 0,
+            is_labelled=IS_LABELLED,
             isolation_specificity=pl.Series(self.facts["isolation_specificity"][psms["row"].to_numpy()]),
         )
-        return evidence_table(identified, scans, channels)
+        return evidence_table(identified, self.reporter_scans(), channels)

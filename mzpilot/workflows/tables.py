@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mzpilot.quant import composition
 from mzpilot.quant.agc import Fill, Source
 from mzpilot.quant.composition import Floats
-from mzpilot.search.psms import peptides
+from mzpilot.search.psms import IS_LABELLED, peptides
 from mzpilot.workflows.records import ANALYSERS
 from mzpilot.workflows.results import RunResult
 
@@ -80,6 +80,26 @@ def scan_table(result: RunResult, mixing: Floats | None = None, reference: str |
     )
 
 
+def _psm_reporters(result: RunResult) -> pl.DataFrame:
+    """For each match, the reporters of its own scan or of its MS3 scans, so that `quantify` needs no more."""
+    if not result.kit:
+        return pl.DataFrame()
+    summed = pl.col(*result.kit.channels, "ssn")
+    scans = (
+        result.reporter_scans()
+        .fill_nan(None)
+        .group_by("scan")
+        .agg(pl.when(summed.count() > 0).then(summed.sum()), pl.col("injection_ms").mean())
+    )
+    psms = result.psms.select(scan=pl.col("row").cast(pl.Int64), is_labelled=IS_LABELLED)
+    return psms.join(scans, "scan", "left", maintain_order="left").select(
+        "is_labelled",
+        pl.col("injection_ms").round(4),
+        pl.col("ssn").round(1),
+        pl.col(result.kit.channels).cast(pl.Float32).name.prefix("raw_"),
+    )
+
+
 def psm_output(result: RunResult) -> pl.DataFrame:
     """A row for each spectrum that matched anything, decoys and rejected matches included."""
     psms = result.psms
@@ -104,4 +124,5 @@ def psm_output(result: RunResult) -> pl.DataFrame:
         "matched_ions",
         pl.Series("precursor_intensity", facts["precursor_intensity"]),
         pl.Series("isolation_specificity", facts["isolation_specificity"].round(4)),
+        *_psm_reporters(result),
     )

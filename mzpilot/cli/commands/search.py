@@ -26,11 +26,11 @@ def search(
     output
         The table of matches to write.
     """
+    from mzpilot.formats.overwriting import protect_inputs
     from mzpilot.formats.spectra import read_spectra
 
     settings = (flags or SearchFlags()).settings()
-    if output.resolve() in {Path(name).resolve() for name in (spectra, settings.search.fasta) if name}:
-        raise UserError(f"-o {output} would overwrite an input. Choose another name.")
+    protect_inputs([output], [spectra, Path(settings.search.fasta or spectra)])
     read_spectra(spectra)  # refuses a bad file before the slow imports
     from mzpilot.formats.output import write_table
     from mzpilot.workflows.search_file import search_file

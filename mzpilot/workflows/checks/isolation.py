@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mzpilot.quant.plex import MIN_ISOLATION_SPECIFICITY
 from mzpilot.workflows.checks.run import (
     NEEDS_FASTA,
     TOO_FEW_PSMS,
@@ -15,7 +16,6 @@ from mzpilot.workflows.checks.run import (
 )
 from mzpilot.workflows.checks.trouble import Detector, Trouble, most_pressing
 from mzpilot.workflows.measures import median, sps_match
-from mzpilot.workflows.results import MIN_ISOLATION_SPECIFICITY
 
 _MIN_LIVE_SCANS = 150
 _MAX_IMPURE_SHARE = 0.4
