@@ -21,8 +21,11 @@ class Protease:
     not_after_pair: str = ""  # the last two residues
     also_after: str = ""  # a second enzyme's sites, to which no exception applies
 
-    def cuts(self, residues: NDArray[np.uint8]) -> NDArray[np.bool_]:
-        """For each bond between neighbouring residues (ASCII codes), whether it is cut."""
+    def cuts(self, residues: NDArray[np.uint8], starts: NDArray[np.int64] | None = None) -> NDArray[np.bool_]:
+        """For each bond between neighbouring residues (ASCII codes), whether it is cut.
+
+        `starts` are the places where joined proteins begin, since no pair spans two of them.
+        """
         table = np.zeros((256, 256), np.bool_)
         table[list(self.after.encode()), :] = True
         table[:, list(self.before.encode())] = True
@@ -32,7 +35,8 @@ class Protease:
         is_cut = table[residues[:-1], residues[1:]]
         if self.not_after_pair:
             first, second = self.not_after_pair.encode()
-            is_cut[1:] &= (residues[:-2] != first) | (residues[1:-1] != second)
+            ends = np.flatnonzero((residues[:-2] == first) & (residues[1:-1] == second)) + 1
+            is_cut[ends if starts is None else np.setdiff1d(ends, starts)] = False
         return is_cut
 
 
@@ -136,7 +140,7 @@ def digest(
     also appear without their initial Met. Peptides come by missed cleavages, then by position.
     """
     is_bound = np.zeros(len(residues) + 1, np.bool_)
-    is_bound[1:-1] = protease.cuts(residues)
+    is_bound[1:-1] = protease.cuts(residues, offsets)
     is_bound[offsets] = True
     bounds = np.flatnonzero(is_bound)
     owner = (np.searchsorted(offsets, bounds, side="right") - 1).astype(np.int32)

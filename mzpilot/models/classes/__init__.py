@@ -1,0 +1,1 @@
+"""Protein class from the masses of cleavage fragments."""
