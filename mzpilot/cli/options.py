@@ -62,6 +62,8 @@ class DaemonFlags(SearchFlags):
     """A locked panel, which scores each sample. Without --assay, the panel's own assay is kept."""
     instrument: str | None = None
     """Whose list to write, such as altis (the default) or exploris."""
+    purified_protein: str | None = None
+    """Each run is one protein's digest: classify it by this task, such as transmembrane or chain."""
     listen: str | None = None
     """The daemon's address. Beyond this PC, `serve` needs --keys."""
 

@@ -205,6 +205,11 @@ class Worker:
     def _finish_discovery(self, run: str, result: RunResult, store: RunStore) -> RunFindings:
         acquisition = _acquisition(store)
         findings, evidence = run_findings(result, self._inputs), self._keep_evidence(run, result, acquisition)
+        settings = self._inputs.settings
+        if task := settings.daemon.purified_protein:
+            from mzpilot.workflows.classify import classify_run  # loads kernels that few runs need
+
+            classify_run(store.scans(), settings.search.protease, task, self._out / run)
         write_run_files(self._out / run, result, findings, evidence, self._inputs)
         observations = self._experiment.observe(run, result, store.scans()) if self._experiment else None
         if result.info.is_ended:

@@ -1,6 +1,6 @@
 """From targets to a scheduled assay for the unlabelled peptides, for the command and the daemon alike."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from mzpilot.chemistry.modifications import ModificationRule
@@ -9,6 +9,7 @@ from mzpilot.domain.proteome import Proteome
 from mzpilot.domain.settings.assay import AssaySettings
 from mzpilot.errors import UserError
 from mzpilot.formats.peptide_notation import ALKYLATION
+from mzpilot.models.classes.transmembrane import likely_transmembrane
 from mzpilot.transitions.candidates import CandidateFinder, Models
 from mzpilot.transitions.energies import Energies
 from mzpilot.transitions.evidence import Knowledge, Library
@@ -35,6 +36,7 @@ from mzpilot.transitions.windows import Clock
 _TO_SAVE_AN_INJECTION, _TO_SAVE_A_PROTEIN = (0.45, 10), (0.9, 25)
 _STANDARD_TRANSITIONS = 3
 _SHOWN_WARNINGS = 30
+_TRANSMEMBRANE = "Likely transmembrane, so expect poor digestion and recovery"
 
 
 class Designer:
@@ -56,6 +58,7 @@ class Designer:
         self._ranker = Ranker(proteome, self._finder, settings, self.limits.instrument, library)
         self._clock = Clock(models.retention, library, settings, self.limits)
         self._products = ProductChooser(proteome, fixed, models, self.limits, library)
+        self._is_transmembrane: dict[int, bool] = {}
 
     def design(
         self,
@@ -65,7 +68,6 @@ class Designer:
         *,
         hits: Sequence[Target] = (),
         previous: Assay = (),
-        notes: Mapping[str, Sequence[str]] | None = None,
         allow_swaps: bool = True,
     ) -> Design:
         """Choose, schedule and check an assay.
@@ -82,8 +84,6 @@ class Designer:
             Further proteins, of which the first `max_hits` that can be measured are taken.
         previous
             The list so far, which is kept wherever the evidence has not clearly moved.
-        notes
-            Remarks on proteins, by name, for the page.
         allow_swaps
             Whether a peptide may make way for one that elutes at a quieter time.
         """
@@ -109,7 +109,7 @@ class Designer:
         loads = injection_loads(assay, self.limits, run_length_min)
         if any(load.peak > self.limits.capacity for load in loads):
             raise self._too_small()
-        plans = [_plan(ranking, taken, notes or {}) for ranking, taken in zip(rankings, chosen, strict=True)]
+        plans = list(map(_plan, rankings, chosen, self._notes(rankings)))
         design = Design(
             assay, plans, self.limits, loads, gradient, run_length_min, _swaps(rankings, chosen), []
         )
@@ -238,6 +238,12 @@ class Designer:
             for product, basis in zip(products, evidence, strict=True)
         ]
 
+    def _notes(self, rankings: list[Ranking]) -> list[tuple[str, ...]]:
+        known, groups = self._is_transmembrane, [ranking.request.proteins for ranking in rankings]
+        new = sorted({protein for group in groups for protein in group} - known.keys())
+        known.update(zip(new, likely_transmembrane(self._proteome, new), strict=True))
+        return [(_TRANSMEMBRANE,) * any(known[protein] for protein in group) for group in groups]
+
     def _warnings(
         self, design: Design, targets: Sequence[Target], rankings: list[Ranking], experience: Experience
     ) -> list[str]:
@@ -258,6 +264,7 @@ class Designer:
                 f"{each.guessed_from} as {each.name(self._proteome)}" for each in targets if each.guessed_from
             ],
             "Not unique, so they measure these proteins together": list(shared),
+            _TRANSMEMBRANE: [plan.name for plan in design.proteins if _TRANSMEMBRANE in plan.notes],
             f"Fewer than {settings.peptides} usable peptides": [
                 each.request.name
                 for each in rankings
@@ -311,7 +318,7 @@ def _with_one_window(
     return kept
 
 
-def _plan(ranking: Ranking, chosen: list[Option], notes: Mapping[str, Sequence[str]]) -> ProteinPlan:
+def _plan(ranking: Ranking, chosen: list[Option], notes: tuple[str, ...]) -> ProteinPlan:
     name, first = ranking.request.name, ranking.options[: ranking.count]
     verdicts = [option.verdict(True, "; ".join(option.evidence)) for option in chosen]
     for option in (option for option in ranking.options if option not in chosen):
@@ -321,7 +328,7 @@ def _plan(ranking: Ranking, chosen: list[Option], notes: Mapping[str, Sequence[s
         reason = "no room at its time" if option in first else "; ".join(drawbacks) or "others rank higher"
         verdicts.append(option.verdict(False, reason))
     left_out = "" if chosen else ranking.obstacle or "the allowed injections are full"
-    return ProteinPlan(name, verdicts + ranking.rejected, left_out, tuple(notes.get(name, ())))
+    return ProteinPlan(name, verdicts + ranking.rejected, left_out, notes)
 
 
 def _swaps(rankings: list[Ranking], chosen: list[list[Option]]) -> Swaps:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from mzpilot.chemistry.proteases import protease_name
+from mzpilot.domain.class_tasks import CHAIN, CHAIN_STEPS, TASKS, task_name
 from mzpilot.domain.proteome import Proteome
 from mzpilot.domain.scan import Scan
 from mzpilot.errors import UserError
@@ -17,7 +18,6 @@ from mzpilot.models.classes.calls import Subjects, classify, classify_in_chain, 
 from mzpilot.models.classes.deisotoping import peptide_masses
 from mzpilot.models.classes.model import ClassModel, Method
 from mzpilot.models.classes.subjects import from_masses, from_sequences
-from mzpilot.models.classes.tasks import CHAIN, CHAIN_STEPS, TASKS, task_name
 from mzpilot.models.runtime import Progress, no_progress
 from mzpilot.reports.classes import write_classes_page
 

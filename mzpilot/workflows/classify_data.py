@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
+from mzpilot.domain.class_tasks import TASKS
 from mzpilot.domain.proteome import Proteome
 from mzpilot.errors import UserError
 from mzpilot.formats.files import read_bytes
 from mzpilot.formats.tables import read_table
 from mzpilot.models.card import Source
 from mzpilot.models.classes.examples import TEST, Labelled
-from mzpilot.models.classes.tasks import TASKS
 from mzpilot.models.measurements import FOLDS, fold
 
 _TMBED = "TMbed (OPM, UniProt, SignalP 6), github.com/BernhoferM/TMbed", "Apache-2.0"

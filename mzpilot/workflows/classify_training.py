@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from mzpilot.domain.class_tasks import TASKS
 from mzpilot.errors import UserError
 from mzpilot.formats.files import write_bytes
 from mzpilot.models.card import Card
 from mzpilot.models.classes.examples import Labelled
 from mzpilot.models.classes.model import STANDARD, ClassModel, Method, shipped_name
 from mzpilot.models.classes.scoring import Answers, model_answers
-from mzpilot.models.classes.tasks import TASKS
 from mzpilot.models.classes.training import fit_paper, fit_robust
 from mzpilot.models.runtime import Progress, no_progress
 from mzpilot.reports.classes import write_scores_page

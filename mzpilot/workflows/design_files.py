@@ -65,6 +65,9 @@ def write_order_list(design: Design, path: Path) -> None:
 def write_reasons(design: Design, path: Path) -> None:
     """Every candidate peptide, whether it was chosen, and why."""
     schema = {"protein": str, "peptide": str, "is_chosen": bool, "reason": str, "rank": int}
-    rows = [(protein.name, *verdict) for protein in design.proteins for verdict in protein.verdicts]
-    table = pl.DataFrame(rows, schema | {"response_score": float, "irt": float}, orient="row")
+    rows = [
+        (each.name, *verdict, "; ".join(each.notes)) for each in design.proteins for verdict in each.verdicts
+    ]
+    schema |= {"response_score": float, "irt": float, "protein_note": str}
+    table = pl.DataFrame(rows, schema, orient="row")
     write_table(table.with_columns(pl.col("response_score").round(3), pl.col("irt").round(1)), path)

@@ -14,6 +14,7 @@ from mzpilot.models.retention import RetentionModel
 from mzpilot.models.runtime import ModelFile, Progress, no_progress
 from mzpilot.models.training import fit
 from mzpilot.models.training.export import with_scores
+from mzpilot.workflows.classify_training import rebuild_class_models
 from mzpilot.workflows.public_data import FRAGMENT_SETS, RESPONSE_SETS, RETENTION_SETS, PublicData, split
 
 
@@ -86,14 +87,17 @@ BUILDERS: dict[str, Callable[[PublicData, fit.Training], ModelFile]] = {
 
 def chosen_models(names: Sequence[str]) -> list[str]:
     """The named models, or all."""
-    if unknown := [name for name in names if name not in BUILDERS]:
-        raise UserError(f"No shipped model is named {unknown[0]!r}. Choose from: {', '.join(BUILDERS)}.")
-    return list(dict.fromkeys(names or BUILDERS))
+    known = [*BUILDERS, "class"]
+    if unknown := [name for name in names if name not in known]:
+        raise UserError(f"No shipped model is named {unknown[0]!r}. Choose from: {', '.join(known)}.")
+    return list(dict.fromkeys(names or known))
 
 
 def rebuild(
     name: str, public: PublicData, folder: Path, seed: int = 0, progress: Progress = no_progress
 ) -> Path:
+    if name == "class":  # two files for each task
+        return rebuild_class_models(public.folder, folder, seed, progress)
     path = folder / f"{name}.onnx"
     write_bytes(path, BUILDERS[name](public, fit.Training(abs(seed), progress=progress)).content)
     return path

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from mzpilot.domain.class_tasks import task_name
 from mzpilot.domain.settings.section import Section
 
 
@@ -20,3 +21,14 @@ class DaemonSettings(Section, frozen=True):
         str | None,
         Meta(description="The folder from `mzpilot keys`. Clients then need a key.", examples=["keys"]),
     ] = None
+    purified_protein: Annotated[
+        str | None,
+        Meta(
+            description="Declares each run a digest of one protein, and names the task to classify it by.",
+            examples=["transmembrane"],
+        ),
+    ] = None
+
+    def check(self) -> None:
+        if self.purified_protein is not None:
+            task_name(self.purified_protein)

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from mzpilot.domain.class_tasks import CHAIN_STEPS
 from mzpilot.errors import UserError
 from mzpilot.models.classes.digests import Floats
 from mzpilot.models.classes.features import Singles, class_features
 from mzpilot.models.classes.model import ClassModel, Digests, equation_name
 from mzpilot.models.classes.paper import k_statistics
-from mzpilot.models.classes.tasks import CHAIN_STEPS
 
 NO_CALL = "no call"
 MIN_MASSES = 10
