@@ -61,11 +61,6 @@ def test_each_rule_and_its_k_agree_with_the_definitions(sequences):
             assert abs(k - max(departures)) < 1e-6
 
 
-def test_the_kernel_computes_the_same_k():
-    lists = complete_digests(random_proteins(), "pepsin")
-    assert describe(lists, "pepsin")[:, 2] == pytest.approx(k_statistics(lists), abs=1e-6)
-
-
 def test_intervals_and_their_exceedance():
     assert intervals("KAARAKK", "KR").tolist() == [3, 2, 1]
     scaled, share = exceedance([3, 1, 2])

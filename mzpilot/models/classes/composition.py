@@ -23,12 +23,13 @@ _STEP_DA = 0.002
 _TABLE_DA = 1500.0  # above this, so many compositions share a mass that only its defect tells anything
 _MARGIN = 100_000  # empty steps below zero, so that taking off any residue stays inside the table
 _ERRORS = ((0.002, 0.7), (0.012, 0.27), (0.05, 0.03))  # SDs in daltons, and their shares
+_RARE = 1e-7  # a mass with a lower chance is no fragment's
 _UNCUT = 0.08  # how often a site lies inside a fragment
 _CHAIN_END = 0.02  # how often a fragment ends with no site
 
 # The residues, and then cysteine again with its carbamidomethyl group.
 FORMS = STANDARD_RESIDUES + "C"
-FORM_STEPS = np.rint(
+_FORM_STEPS = np.rint(
     np.append([RESIDUES[letter] for letter in STANDARD_RESIDUES], RESIDUES["C"] + CARBAMIDOMETHYL) / _STEP_DA
 ).astype(np.int64)
 _FORM_SHARES = np.array(
@@ -49,11 +50,11 @@ class Chances:
 
 def _extended(start: NDArray[np.float32], chances: Floats, source: NDArray[np.float32] | None) -> NDArray:
     """`start` plus `source` one residue heavier. With no source, the result feeds itself."""
-    table, block = start.copy(), int(FORM_STEPS.min())
+    table, block = start.copy(), int(_FORM_STEPS.min())
     source = table if source is None else source
     for first in range(_MARGIN, len(table), block):
         part = table[first : first + block]
-        for steps, chance in zip(FORM_STEPS.tolist(), chances.tolist(), strict=True):
+        for steps, chance in zip(_FORM_STEPS.tolist(), chances.tolist(), strict=True):
             part += chance * source[first - steps : first - steps + len(part)]
     return table
 
@@ -76,6 +77,22 @@ def chances(protease: str) -> Chances:
 def places(mass: Floats) -> NDArray[np.int64]:
     """Where masses lie in the tables. Heavy ones lie beyond the end."""
     return _MARGIN + np.rint(np.maximum(mass - WATER, 0) / _STEP_DA).astype(np.int64)
+
+
+def expected_residues(mass: Floats, protease: str) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+    """The expected count of each form, a row for each distinct mass, and the row of each of `mass`.
+
+    Row 0 is all zero, for masses that are too heavy to tell or are no fragment's.
+    """
+    table = chances(protease)
+    place = np.minimum(places(mass), len(table.fragment))
+    is_met = np.zeros(len(table.fragment) + 1, np.bool_)
+    is_met[place] = True
+    met = np.flatnonzero(is_met[:-1] & (table.fragment > _RARE))
+    rest, row = met[:, None] - _FORM_STEPS, np.zeros(len(is_met), np.int32)
+    row[met] = np.arange(1, len(met) + 1)
+    counts = (table.inside * table.marked[rest] + table.site * table.run[rest]) / table.fragment[met, None]
+    return np.vstack([np.zeros(len(FORMS)), counts], dtype=np.float32), row[place]
 
 
 def log_likelihood(mass: Floats, protease: str) -> float:

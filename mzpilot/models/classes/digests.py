@@ -54,12 +54,18 @@ class MassLists:
     def counts(self) -> NDArray[np.int64]:
         return np.diff(self.offsets)
 
-    @property
+    @functools.cached_property
     def owner(self) -> NDArray[np.int64]:
         return np.repeat(np.arange(len(self)), self.counts)
 
+    def reduce(self, operation: np.ufunc, values: NDArray) -> NDArray:
+        """The sum, or the like, of each list's rows of `values`; 0 for an empty list."""
+        reduced, is_filled = np.zeros((len(self), *values.shape[1:])), self.counts > 0
+        reduced[is_filled] = operation.reduceat(values, self.offsets[:-1][is_filled])
+        return reduced
+
     def where(self, keep: NDArray[np.bool_]) -> "MassLists":
-        return MassLists(self.mass[keep], np.append(0, np.cumsum(keep))[self.offsets])
+        return MassLists(self.mass[keep], np.searchsorted(np.flatnonzero(keep), self.offsets))
 
     def as_peaks(self) -> "MassLists":
         """The distinct masses from `LOW_DA` to `HIGH_DA`."""

@@ -1,4 +1,7 @@
-"""A protein's digests as one row of numbers, whichever proteases made them."""
+"""A protein's digests as one row of numbers, whichever proteases made them.
+
+This is plain NumPy, since loading a compiled kernel takes longer than classifying a thousand proteins.
+"""
 
 import functools
 from collections.abc import Mapping
@@ -7,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mzpilot.chemistry.masses import WATER
-from mzpilot.kernels import kernel
 from mzpilot.models.card import Features
 from mzpilot.models.classes import composition
 from mzpilot.models.classes.digests import Floats, MassLists, complete_digests, random_proteins
+from mzpilot.models.classes.paper import k_statistics
 
 Singles = NDArray[np.float32]
 
@@ -32,22 +35,24 @@ _DEFECT_SD = 0.0016  # of a peptide's mass defect, over the root of its mass
 # Beyond this many SDs a mass is no peptide's. From `TELLING_DA` on, any defect is within reach.
 ODD_DEFECT, TELLING_DA = 4.5, 2000.0
 _HELIX_DA = 1700  # long enough to cross a membrane
-_RARE = 1e-7  # a mass with a lower chance is no fragment
 _EDGES_DA = (200.0, 350.0, 600.0, 800.0, 1100.0, 1500.0, 2000.0, 2600.0, 3300.0, 4500.0)
 _KYTE_DOOLITTLE = (  # in the order of `composition.FORMS`
     *(1.8, 2.5, -3.5, -3.5, 2.8, -0.4, -3.2, 4.5, -3.9, 3.8, 1.9),
     *(-3.5, -1.6, -3.5, -4.5, -0.8, -0.7, 4.2, -0.9, -1.3, 2.5),
 )
 
-# Where each block of a digest's numbers starts.
 _BANDS, _SIDE, _FORMS = len(_EDGES_DA) + 1, 4, len(composition.FORMS)
-_SIZES, _SHARES = 0, 8
-_DEFECTS = _SHARES + _BANDS
-_BAND_DEFECTS = _DEFECTS + 12
-_GRID = _BAND_DEFECTS + _BANDS // 2 + 1
-_HYDROPATHY = _GRID + _SIDE * _SIDE
-_COMPOSITION = _HYDROPATHY + 4
-WIDTH = _COMPOSITION + _FORMS
+# Each block of a digest's numbers: its width, and the least spread that it is scaled by.
+_BLOCKS = {
+    "sizes": (8, 0.05),
+    "shares by mass": (_BANDS, 0.05),
+    "defects": (12, 0.05),
+    "defects by mass": (_BANDS // 2 + 1, 0.05),
+    "long fragments": (_SIDE * _SIDE, 0.25),
+    "hydropathy": (4, 0.05),
+    "composition": (_FORMS, 0.015),
+}
+WIDTH = sum(width for width, _ in _BLOCKS.values())
 
 
 def defect_scores(mass: Floats) -> Floats:
@@ -57,115 +62,91 @@ def defect_scores(mass: Floats) -> Floats:
     return excess / (_DEFECT_SD * np.sqrt(chain))
 
 
-@kernel("void(ro(f8), ro(i8), f4[:, ::1])")
-def _add_sizes(masses: NDArray, offsets: NDArray, out: NDArray) -> None:
+def _sums_by_cell(lists: MassLists, cell: NDArray[np.intp], values: Floats, cells: int) -> Floats:
+    return np.bincount(lists.owner * cells + cell, values, len(lists) * cells).reshape(-1, cells)
+
+
+def _sizes(lists: MassLists) -> Floats:
     """The count, total, mean and spread of the masses, K, and the three heaviest."""
-    for at in range(len(out)):
-        first, last, row = offsets[at], offsets[at + 1], out[at, _SIZES:]
-        count, total, squares, k = last - first, 0.0, 0.0, 0.0
-        for peak in range(first, last):
-            total += masses[peak]
-            squares += masses[peak] ** 2
-        mean = total / count
-        for peak in range(first, last):
-            k = max(k, (last - peak) / count - np.exp(-masses[peak] / mean))
-        row[0], row[1], row[2], row[3] = np.log(count), np.log(total), k, np.log(mean)
-        row[4] = np.sqrt(max(squares / count / mean**2 - 1, 0))
-        for rank in range(3):
-            row[5 + rank] = np.log(masses[max(last - 1 - rank, first)])
+    count, total = lists.counts, lists.reduce(np.add, lists.mass)
+    mean = total / count
+    spread = np.sqrt(np.maximum(lists.reduce(np.add, lists.mass**2) / count / mean**2 - 1, 0))
+    heaviest = lists.mass[np.maximum(lists.offsets[1:, None] - [1, 2, 3], lists.offsets[:-1, None])]
+    k = np.maximum(k_statistics(lists), 0)
+    return np.column_stack([np.log(count), np.log(total), k, np.log(mean), spread, np.log(heaviest)])
 
 
-@kernel("void(f8, f8, f4[::1])")
-def _count_on_grid(mass: float, z: float, grid: NDArray) -> None:
-    """Share a fragment among the four nearest points of a grid of log mass against defect."""
-    size = min(max(np.log(mass / 1400) / np.log(1.45), 0.0), _SIDE - 1.001)
-    level = min(max((z + 1.5) / 1.3, 0.0), _SIDE - 1.001)
-    cell, up, right = int(size) * _SIDE + int(level), size - int(size), level - int(level)
-    grid[cell] += (1 - up) * (1 - right)
-    grid[cell + 1] += (1 - up) * right
-    grid[cell + _SIDE] += up * (1 - right)
-    grid[cell + _SIDE + 1] += up * right
+def _three_highest(lists: MassLists, values: Floats) -> list[Floats]:
+    """Of each list's positive values; 0 where there are too few."""
+    is_positive = values > 0
+    lists, values = lists.where(is_positive), values[is_positive]
+    ranked = MassLists.gather(lists.owner, values, len(lists))
+    padded = np.append(ranked.mass, 0)
+    return [padded[np.where(ranked.counts >= rank, ranked.offsets[1:] - rank, -1)] for rank in (1, 2, 3)]
 
 
-@kernel("void(ro(f8), ro(f8), ro(i8), f4[:, ::1])")
-def _add_defects(masses: NDArray, scores: NDArray, offsets: NDArray, out: NDArray) -> None:
+def _long_fragments(lists: MassLists, z: Floats) -> Floats:
+    """Log counts on a grid of log mass against defect. Each fragment is shared among four points."""
+    row, up = np.divmod((np.log(lists.mass / 1400) / np.log(1.45)).clip(0, _SIDE - 1.001), 1)
+    column, right = np.divmod(((z + 1.5) / 1.3).clip(0, _SIDE - 1.001), 1)
+    cell = (row * _SIDE + column).astype(np.intp)
+    counts = [
+        _sums_by_cell(lists, cell + rows + columns, vertical * horizontal, _SIDE * _SIDE)
+        for rows, vertical in ((0, 1 - up), (_SIDE, up))
+        for columns, horizontal in ((0, 1 - right), (1, right))
+    ]
+    return np.log1p(np.sum(counts, axis=0))
+
+
+def _defects(whole: MassLists) -> Floats:
     """Shares and defects by band of mass, the extreme defects, and counts of long fragments by defect."""
-    for at in range(len(out)):
-        first, last, row, band = offsets[at], offsets[at + 1], out[at], 0
-        count, total = last - first, np.exp(row[_SIZES + 1])
-        weighted = squares = greasy = polar = odd = top = second = third = lowest = helix = helices = 0.0
-        for peak in range(first, last):
-            mass, z = masses[peak], scores[peak]
-            if abs(z) > ODD_DEFECT and mass < TELLING_DA:
-                odd += 1
-                continue
-            while band < _BANDS - 1 and mass >= _EDGES_DA[band]:
-                band += 1
-            row[_SHARES + band] += mass / total
-            row[_BAND_DEFECTS + band // 2] += z * np.sqrt(mass / total)
-            weighted, squares = weighted + z * np.sqrt(mass), squares + z * z
-            greasy, polar = greasy + mass * (z > 1.5), polar + mass * (z < -1.5)
-            top, second, third = max(top, z), max(second, min(top, z)), max(third, min(second, z))
-            lowest = min(lowest, z)
-            if mass > _HELIX_DA:
-                helix = max(helix, z)
-                helices += min(mass, 6000) / 2500 / (1 + np.exp(2 - 2 * z))
-            if mass > 900:
-                _count_on_grid(mass, z, row[_GRID:])
-        own = row[_DEFECTS:]
-        own[0], own[1] = weighted / np.sqrt(total * count), np.sqrt(squares / count)
-        own[2], own[3], own[4] = np.sqrt(greasy / total), np.sqrt(polar / total), odd / count
-        own[5], own[6], own[7], own[8], own[9] = top, second, third, lowest, scores[last - 1]
-        own[10], own[11] = helix, np.log1p(helices)
+    count, total, scores = whole.counts, whole.reduce(np.add, whole.mass), defect_scores(whole.mass)
+    is_peptide = (np.abs(scores) <= ODD_DEFECT) | (whole.mass >= TELLING_DA)
+    lists, z = whole.where(is_peptide), scores[is_peptide]
+    share, band = lists.mass / total[lists.owner], np.searchsorted(_EDGES_DA, lists.mass, side="right")
+    by_mass = _sums_by_cell(lists, band // 2, z * np.sqrt(share), _BANDS // 2 + 1)
+    is_helix, is_long = lists.mass > _HELIX_DA, lists.mass > 900
+    helices, helix_z = lists.where(is_helix), z[is_helix]
+    crossings = np.minimum(helices.mass, 6000) / 2500 / (1 + np.exp(2 - 2 * helix_z))
+    return np.column_stack(
+        [
+            np.sqrt(_sums_by_cell(lists, band, share, _BANDS)),
+            by_mass.sum(axis=1) / np.sqrt(count),
+            np.sqrt(lists.reduce(np.add, z * z) / count),
+            *(np.sqrt(lists.reduce(np.add, share * is_extreme)) for is_extreme in (z > 1.5, z < -1.5)),
+            1 - lists.counts / count,
+            *_three_highest(lists, z),
+            np.minimum(lists.reduce(np.minimum, z), 0),
+            scores[whole.offsets[1:] - 1],
+            np.maximum(helices.reduce(np.maximum, helix_z), 0),
+            np.log1p(helices.reduce(np.add, crossings)),
+            by_mass,
+            _long_fragments(lists.where(is_long), z[is_long]),
+        ]
+    )
 
 
-@kernel("void(ro(i8), ro(i8), ro(f4), ro(f4), ro(f4), ro(f8), ro(f8), ro(i8), f4[:, ::1])")
-def _add_composition(
-    places: NDArray,
-    offsets: NDArray,
-    run: NDArray,
-    fragment: NDArray,
-    marked: NDArray,
-    inside: NDArray,
-    site: NDArray,
-    form_steps: NDArray,
-    out: NDArray,
-) -> None:
-    """The expected share of each residue in the light fragments, and their hydropathy: see `composition`."""
-    for at in range(len(out)):
-        shares, own = out[at, _COMPOSITION:], out[at, _HYDROPATHY:]
-        residues, total, squares, highest, lowest = 10.0, 0.0, 0.0, 0.0, 0.0  # ten stand for the prior
-        for peak in range(offsets[at], offsets[at + 1]):
-            place = places[peak]
-            if place >= len(fragment) or fragment[place] <= _RARE:
-                continue
-            scale, hydropathy = 1 / fragment[place], 0.0
-            for form in range(_FORMS):
-                rest = place - form_steps[form]
-                expected = (inside[form] * marked[rest] + site[form] * run[rest]) * scale
-                shares[form] += expected
-                residues += expected
-                hydropathy += expected * _KYTE_DOOLITTLE[form]
-            total, squares = total + hydropathy, squares + hydropathy**2
-            highest, lowest = max(highest, hydropathy), min(lowest, hydropathy)
-        for form in range(_FORMS):
-            shares[form] = np.sqrt((shares[form] + 0.5) / residues)
-        own[0], own[1], own[2], own[3] = total / residues, np.sqrt(squares / residues), highest, lowest
+def _residues(lists: MassLists, protease: str) -> Floats:
+    """The hydropathy of the light fragments, and the expected share of each residue in them."""
+    kinds, kind = composition.expected_residues(lists.mass, protease)
+    counts = lists.reduce(np.add, kinds.take(kind, axis=0))
+    hydropathy = (kinds @ np.array(_KYTE_DOOLITTLE))[kind]
+    residues = counts.sum(axis=1) + 10  # ten stand for the prior
+    return np.column_stack(
+        [
+            lists.reduce(np.add, hydropathy) / residues,
+            np.sqrt(lists.reduce(np.add, hydropathy**2) / residues),
+            np.maximum(lists.reduce(np.maximum, hydropathy), 0),
+            np.minimum(lists.reduce(np.minimum, hydropathy), 0),
+            np.sqrt((counts + 0.5) / residues[:, None]),
+        ]
+    )
 
 
 def describe(lists: MassLists, protease: str) -> Singles:
     """`WIDTH` numbers for each list that is not empty."""
-    table, offsets = composition.chances(protease), np.unique(lists.offsets)
-    out = np.zeros((len(offsets) - 1, WIDTH), np.float32)
-    _add_sizes(lists.mass, offsets, out)
-    _add_defects(lists.mass, defect_scores(lists.mass), offsets, out)
-    _add_composition(
-        *(composition.places(lists.mass), offsets, table.run, table.fragment, table.marked),
-        *(table.inside, table.site, composition.FORM_STEPS, out),
-    )
-    out[:, _SHARES:_DEFECTS] **= 0.5
-    out[:, _GRID:_HYDROPATHY] = np.log1p(out[:, _GRID:_HYDROPATHY])
-    return out
+    lists = MassLists(lists.mass, np.unique(lists.offsets))
+    return np.hstack([_sizes(lists), _defects(lists), _residues(lists, protease)], dtype=np.float32)
 
 
 @functools.cache
@@ -173,9 +154,8 @@ def _null(protease: str, is_complete: bool) -> tuple[Singles, Singles]:
     """The mean and spread of each number among random proteins."""
     lists = complete_digests(random_proteins(), protease)
     values = describe(lists if is_complete else lists.as_peaks(), protease)
-    least = np.full(WIDTH, 0.05, np.float32)
-    least[_GRID:_HYDROPATHY], least[_COMPOSITION:] = 0.25, 0.015
-    return values.mean(axis=0), np.maximum(values.std(axis=0), least)
+    widths, least = zip(*_BLOCKS.values(), strict=True)
+    return values.mean(axis=0), np.maximum(values.std(axis=0), np.repeat(least, widths), dtype=np.float32)
 
 
 def class_layout() -> Features:

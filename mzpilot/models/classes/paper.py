@@ -34,12 +34,9 @@ def intervals(sequence: str, residues: str) -> Floats:
 def k_statistics(lists: MassLists) -> Floats:
     """K of each list; NaN for an empty one."""
     owner, counts = lists.owner, lists.counts
-    mean = np.bincount(owner, lists.mass, len(lists)) / np.maximum(counts, 1)
+    mean = lists.reduce(np.add, lists.mass) / np.maximum(counts, 1)
     reached = (lists.offsets[1:][owner] - np.arange(len(owner))) / counts[owner]
-    k = np.full(len(lists), np.nan)
-    departures = reached - np.exp(-lists.mass / mean[owner])
-    k[counts > 0] = np.maximum.reduceat(departures, lists.offsets[:-1][counts > 0])
-    return k
+    return np.where(counts, lists.reduce(np.maximum, reached - np.exp(-lists.mass / mean[owner])), np.nan)
 
 
 def paper_layout() -> Features:
