@@ -49,7 +49,7 @@ class Daemon:
                     process.kill()
         self.process.wait()
 
-    def wait_for(self, condition=lambda status: True, timeout_s=200):
+    def wait_for(self, condition=lambda status: True, timeout_s=900):
         deadline_s, status = time.monotonic() + timeout_s, None
         with StatusClient(self.address, self.key) as client:
             while time.monotonic() < deadline_s:

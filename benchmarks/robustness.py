@@ -98,9 +98,10 @@ def soak(folder, runs=100, scans_a_run=50_000):
         for run in range(1, runs + 1):
             own = [dataclasses.replace(scan, intensity=scan.intensity + run) for scan in scans[:50]]
             send_run(f"run-{run}", own + scans[50:], address=daemon.address)  # no two are one measurement
-            status = daemon.wait_until_finished()
+            status = daemon.wait_for(lambda status: getattr(status.runs[-1].findings, "is_final", False))
             assert status.runs[-1].findings.scans == scans_a_run
             if run in (5, runs):
+                daemon.wait_until_finished()
                 send_run(f"paced-{run}", paced_scans(), address=daemon.address, speed=1)
                 daemon.wait_until_finished()
                 time.sleep(10)
