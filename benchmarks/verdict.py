@@ -207,7 +207,8 @@ def speed():
         wall_s, cpu_s = timed(
             lambda: write_run_report(path, findings, run_detail(result, inputs, quantities))
         )
-        measured = f"{wall_s + import_s:.2f} s ({cpu_s:.2f} s CPU without imports), {path.stat().st_size / 1e3:.0f} kB"
+        size_kb = path.stat().st_size / 1e3
+    measured = f"{wall_s + import_s:.2f} s ({cpu_s:.2f} s CPU without imports), {size_kb:.0f} kB"
     figure("Erwinia's report, with its imports", "under 0.7 s", measured, is_met=wall_s + import_s < 0.7)
 
 
