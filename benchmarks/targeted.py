@@ -29,7 +29,7 @@ SPEC = CohortSpec(n_cases=85, n_controls=85, series=2, drift_min=1.2)
 
 
 def _peer_peaks(traces):
-    """pyOpenMS's tallest peak in each trace: Q1, Q3, apex, area, and its lead over the next and the median."""
+    """pyOpenMS's tallest peak in each trace: Q1, Q3, apex, area, and lead over the next and the median."""
     import pyopenms
 
     picker, integrator, rows = pyopenms.PeakPickerChromatogram(), pyopenms.PeakIntegrator(), []
@@ -96,13 +96,12 @@ def real(folder):
         with_peaks += bool(ours["area"].count())
         correlation = f"{both.select(pl.corr('area', 'peer_area')).item():.4f}" if len(both) > 2 else ""
         weak = ours.filter(pl.col("area") > 0)["flags"].str.contains("weak").sum()
-        print(
-            f"| {run.name} | {len(ours)} | {ours['area'].count()} | {weak} | {len(both)} | {(both['off_s'] <= 3).sum()} | {correlation} |"
-        )
+        counts = len(ours), ours["area"].count(), weak, len(both), (both["off_s"] <= 3).sum()
+        print("|", " | ".join(map(str, (run.name, *counts, correlation))), "|")
     clear = pl.concat(clear)
     figure("SRM files that give peaks", "all", f"{with_peaks} of {len(paths)}", "", with_peaks == len(paths))
     near = (clear["off_s"] <= 3).mean()
-    measured = f"{near:.1%} of {len(clear)} within 3 s; median {clear['off_s'].median():.2f} s, worst {clear['off_s'].max():.1f} s"
+    measured = f"{near:.1%} of {len(clear)} within 3 s, median {clear['off_s'].median():.2f} s"
     figure("Apexes of clear peaks", "match pyOpenMS", measured, "", near >= 0.99)
     plain, logged = clear.select(
         pl.corr("area", "peer_area"), log=pl.corr(pl.col("area").log1p(), pl.col("peer_area").log1p())

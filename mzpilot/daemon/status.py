@@ -62,8 +62,11 @@ class Status(msgspec.Struct, frozen=True):
             for run in runs
             for alert in (run.findings.alerts if run.findings else ())
         ]
-        of_cohort = self.cohort.alerts if self.cohort else ()
-        return sorted([*self.alerts, *of_runs, *of_cohort, *self.experiment.alerts], key=Alert.gravity)
+        return sorted([*of_runs, *self.general_alerts()], key=Alert.gravity)
+
+    def general_alerts(self) -> list[Alert]:
+        """Those that are about no one run."""
+        return [*self.alerts, *(self.cohort.alerts if self.cohort else ()), *self.experiment.alerts]
 
     def verdict(self) -> tuple[Verdict, str]:
         """One verdict on everything, with its reason."""

@@ -29,7 +29,7 @@ from mzpilot.workflows.results import RunResult
 from mzpilot.workflows.run_files import write_run_files
 from mzpilot.workflows.targeted.cells import Injection
 from mzpilot.workflows.targeted.keeper import Arrival, CohortKeeper
-from mzpilot.workflows.targeted.runs import targeted_channels, write_injection_files
+from mzpilot.workflows.targeted.runs import may_become_prm, targeted_channels, write_injection_files
 from mzpilot.workflows.targeted.setup import open_experiment
 from mzpilot.workflows.verdict import run_findings
 
@@ -151,9 +151,9 @@ class Worker:
             return analysed.run_findings
         if not groups:
             return None
-        watched.acquisition = watched.acquisition or _acquisition(store)
-        self._keep_evidence(run, result, watched.acquisition)
-        if self._experiment:
+        if self._experiment and not may_become_prm(result):
+            watched.acquisition = watched.acquisition or _acquisition(store)
+            self._keep_evidence(run, result, watched.acquisition)
             self._experiment.observe(run, result)
         return run_findings(result, self._inputs)
 

@@ -26,7 +26,7 @@ class InjectionFindings(Struct, frozen=True, kw_only=True):
     relative_signal: float | None  # of the standards, or else of all peaks, over that of recent injections
     shift_min: float | None  # later than in the first injections
     room_min: float | None  # the least between a peak and the edge of its window
-    carry_over: float | None = None  # in a blank, the median share of the injection before
+    carry_over: float | None = None  # in a blank, its area as a share of that in the injection before
     haemolysis_fold: float | None = None  # over earlier samples
     platelet_fold: float | None = None
     score: float | None = None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mzpilot.domain.cohort import Sample
 from mzpilot.errors import UserError
-from mzpilot.formats.cohort_samples import FILE, SAMPLE, injection_names, read_sheet, run_key
+from mzpilot.formats.cohort_samples import FILE, SAMPLE, TYPE, injection_names, read_sheet, run_key
 from mzpilot.formats.tables import read_table
 
 _CONCENTRATION = ("concentration", "analyte concentration", "conc", "amount")
@@ -33,14 +33,15 @@ def guessed_sample(run: str) -> Sample:
     return replace(Sample(run), type="blank" if "blank" in words else "pool" if "pool" in words else "sample")
 
 
-def is_injection_sheet(path: Path) -> bool:
-    """Whether it names injections and no channels, as the sheet of a labelled experiment does."""
+def is_injection_sheet(path: Path, is_expected: bool = False) -> bool:
+    """Whether it is a cohort's sheet, and not a labelled experiment's, even one that lacks its channels."""
     try:
         table = read_table(path, [SAMPLE])
     except UserError:  # the reader of the other kind says what is wrong
         return False
     labels = table.text("label", optional=True)
-    return not table.has(_CHANNEL) and not any(map(_REPORTER.search, labels))
+    has_channels = table.has(_CHANNEL) or any(map(_REPORTER.search, labels))
+    return not has_channels and (is_expected or any(map(table.has, (FILE, TYPE, "class", "subject"))))
 
 
 def read_injection_sheet(path: Path) -> InjectionSheet:

@@ -48,11 +48,9 @@ class Inputs:
             from mzpilot.formats.injection_sheet import is_injection_sheet, read_injection_sheet
             from mzpilot.formats.samples import read_sample_sheet
 
-            # A labelled experiment's sheet that lacks its channels must not pass as a cohort's.
-            is_labelled = (
-                settings.quant.tags not in ("auto", "none") or settings.quant.contrasts or settings.quant.lot
-            )
-            if not is_labelled and is_injection_sheet(Path(settings.quant.samples)):
+            is_cohort = bool(settings.assay.locked_assay or settings.assay.panel)
+            is_labelled = settings.quant.contrasts or settings.quant.lot
+            if not is_labelled and is_injection_sheet(Path(settings.quant.samples), is_cohort):
                 injections = read_injection_sheet(Path(settings.quant.samples))
             else:
                 samples = read_sample_sheet(Path(settings.quant.samples))

@@ -103,18 +103,23 @@ class Case:
         return None if self.is_blank or np.isnan(least) else least
 
     @functools.cached_property
-    def carried(self) -> Floats:
-        """By precursor, a blank's area as a share of that in the last injection that was no blank."""
+    def _source(self) -> Floats:
+        """For a blank, each precursor's area in the last injection that was no blank; else NaN."""
         rows = self.table[np.flatnonzero(self.types != "blank")[-1:] if self.is_blank else []]
-        before = np.where(rows["flags"] & (Flag.TRUNCATED | Flag.LOST_STANDARD), np.nan, rows["light"])
-        source = (
-            self.columns.sums(before[0]) * self.monitored if len(before) else np.zeros(len(self.monitored))
-        )
-        return self.columns.sums(self.cells["light"]) / np.where(source > 0, source, np.nan)
+        whole = np.where(rows["flags"] & (Flag.TRUNCATED | Flag.LOST_STANDARD), np.nan, rows["light"])
+        areas = self.columns.sums(np.nansum(whole, axis=0)) * self.monitored
+        return np.where(areas > 0, areas, np.nan)
+
+    @functools.cached_property
+    def carried(self) -> Floats:
+        """By precursor, a blank's area as a share of that before it."""
+        return self.columns.sums(self.cells["light"]) / self._source
 
     @property
     def carry_over(self) -> float | None:
-        return _median(self.carried)
+        """Of the summed areas, since what a weak peptide carries over is lost in the noise."""
+        total = float(np.nansum(self._source))
+        return float(np.nansum(self.carried * self._source)) / total if total else None
 
     def marker_fold(self, kind: str) -> float | None:
         """The markers' level over that of earlier samples, in which a gap counts as half their least."""
@@ -280,7 +285,7 @@ def _carry_over(case: Case) -> Outcome:
         return None
     if case.carry_over is None:
         return "no earlier injection has peaks to carry over"
-    if case.carry_over > _NO_BLANK_SHARE:
+    if (_median(case.carried) or 0) > _NO_BLANK_SHARE:
         message = f"This blank has {case.carry_over:.0%} of the signal of the injection before."
         return [Alert("fault", "not-blank", message, "Check the sample sheet and the order of the vials.")]
     high = case.carried > case.settings.max_carry_over

@@ -1,6 +1,7 @@
 """A cohort as it stands: its scores, its figures, and its files in the experiment's folder."""
 
 import functools
+import statistics
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,7 +115,10 @@ class CohortState:
     @functools.cached_property
     def findings(self) -> CohortFindings:
         injections, charted = self.injections, self.injections[-_CHARTED_INJECTIONS:]
-        pool_cv, carry_over = self.quality.select(pl.col("pool_cv", "carry_over").median()).row(0)
+        pool_cv = self.quality.select(pl.col("pool_cv").median()).item()
+        carried = [
+            each.carry_over for each in injections if each.carry_over is not None and each.verdict != "fault"
+        ]
         has_series = bool(self.record.sheet.concentrations) and bool(self.cohort.usable("calibrant").any())
         return CohortFindings(
             injections=len(injections),
@@ -125,7 +129,7 @@ class CohortState:
             shift_min_by_injection=[each.shift_min for each in charted],
             relative_signal_by_injection=[each.relative_signal for each in charted],
             median_pool_cv=pool_cv,
-            median_carry_over=carry_over,
+            median_carry_over=statistics.median(carried) if carried else None,
             analytes_with_loq=self.quality["loq"].count() if has_series else None,
             calibration=self.scoring.calibration if self.scoring else "",
             alerts=self._alerts(pool_cv, has_series),

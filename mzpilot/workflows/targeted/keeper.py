@@ -138,7 +138,7 @@ class CohortKeeper:
         return self.state is not before
 
     def _method(self, arrival: Arrival, monitored: Monitored) -> Method:
-        """A run with only part of the list is a scouting run if it is named so, or is the first to time it."""
+        """A run with only part of the list is scouting if it is named so, or is the first to time it."""
         record, asked = self.state.record, self._settings.assay
         likely = record.injections[-1].method_version if record.injections else 1
         is_named = "scout" in arrival.run.casefold()

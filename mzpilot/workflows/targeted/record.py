@@ -12,6 +12,7 @@ from mzpilot.domain.cohort import Cohort, Sample
 from mzpilot.domain.cohort_findings import InjectionFindings
 from mzpilot.domain.findings import Alert, Verdict
 from mzpilot.domain.settings.cohort import CohortSettings
+from mzpilot.formats.cohort_samples import run_key
 from mzpilot.formats.injection_sheet import InjectionSheet, guessed_sample
 from mzpilot.workflows.targeted.cells import CELL, Cells, Flag, Injection, Usual, empty_cells
 from mzpilot.workflows.targeted.checks import CHECKS, LIVE_CHECKS, Case, recent_rows
@@ -150,6 +151,8 @@ class CohortRecord:
         injection = self.injections[row]
         listed, alerts = self.sheet.listed(injection.run, injection.sent_as), list(injection.alerts)
         sample = listed or replace(guessed_sample(injection.sent_as), name=injection.run)
+        if run_key(sample.name) == run_key(injection.sent_as):  # without a file's ending
+            sample = replace(sample, name=injection.sent_as)
         if injection.is_scouting:
             sample = replace(sample, type="calibrant")
             alerts.append(

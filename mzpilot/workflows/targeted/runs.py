@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import numpy as np
+
 from mzpilot.domain.scan import Chromatogram, Scan
 from mzpilot.formats.output import write_table
 from mzpilot.reports.targeted import Chromatograms, write_injection_report
@@ -14,6 +16,8 @@ from mzpilot.workflows.targeted.keeper import Analysed
 from mzpilot.workflows.targeted.measuring import Measured, peak_table
 from mzpilot.workflows.targeted.traces import Channel, is_prm, prm_channels, srm_channels
 
+_DDA_PRECURSORS = 100
+
 
 def targeted_channels(
     result: RunResult, scans: Callable[[], Iterable[Scan]], chromatograms: Iterable[Chromatogram]
@@ -24,6 +28,11 @@ def targeted_channels(
     if result.kit or not is_prm(result.facts["precursor_mz"][result.facts["ms_level"] == 2]):
         return []
     return prm_channels(scans())
+
+
+def may_become_prm(result: RunResult) -> bool:
+    """Whether a run has only begun, with too few precursors to be taken for data-dependent."""
+    return not result.kit and len(np.unique(result.facts["precursor_mz"].round(3))) < _DDA_PRECURSORS
 
 
 def _chromatograms(measured: Measured) -> Chromatograms:
