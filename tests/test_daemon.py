@@ -5,6 +5,7 @@ import json
 import random
 import socket
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -108,13 +109,20 @@ def test_a_folder_refuses_other_settings_and_keeps_its_tables(files, calm, capsy
     assert tables(calm) == before
 
 
-def test_the_complete_scans_of_a_truncated_file_are_kept(files, tmp_path):
+def test_the_complete_scans_of_a_truncated_file_are_kept_and_someone_is_told(files, tmp_path):
     whole = files[0].read_bytes()
     cut = whole[: len(whole) // 10]
     (tmp_path / "cut.mzML").write_bytes(cut)
+    keep_message = [
+        sys.executable,
+        "-c",
+        "import sys; open('told.json', 'ab').write(sys.stdin.buffer.read())",
+    ]
+    (tmp_path / "mzpilot.toml").write_text(f"notify_command = {json.dumps(keep_message)}")
     ended = subprocess.run(
-        command("run", tmp_path / "cut.mzML", "--out", tmp_path), capture_output=True, text=True
+        command("run", "cut.mzML", "--out", "."), cwd=tmp_path, capture_output=True, text=True
     )
+    assert '"code":"incomplete"' in (tmp_path / "told.json").read_text()
     assert ended.returncode == 1
     assert "cut.mzML" in ended.stderr and "Traceback" not in ended.stderr
     assert len(table(tmp_path / "cut/scans.tsv")) == cut.count(b"</spectrum>")

@@ -48,6 +48,14 @@ def test_each_kit_and_its_level_are_recognised(name, level):
     assert choice.start_ppm == pytest.approx(9.0, abs=0.1)
 
 
+def test_fused_pairs_are_not_taken_for_deuterated_channels():
+    kit, evidence = KITS["tmt10"], KitEvidence()
+    mz = np.r_[kit.reporter_mz[0], kit.reporter_mz[1:-1].reshape(-1, 2).mean(1), kit.reporter_mz[-1]]
+    for _ in range(30):
+        evidence.add(Scan(ScanHeader("scan=1", 2, analyser="ft"), mz, np.full(6, 900, np.float32)))
+    assert evidence.choose().kit == kit
+
+
 def test_declaring_tmt6_takes_the_reagent_set_that_is_there():
     for name in ("tmt6", "tmt6-original"):
         evidence = KitEvidence()

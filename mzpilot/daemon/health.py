@@ -59,7 +59,8 @@ def run_alerts(runs: Sequence[RunStatus]) -> Iterator[Alert]:
             yield Alert(
                 "note", "name-taken", f"The name {run.taken_name} was taken, so this run is {run.name}."
             )
-    judged = ((run.name, run.findings.verdict) for run in runs if run.findings and run not in current)
+    shown = {run.name for run in current}
+    judged = ((run.name, run.findings.verdict) for run in runs if run.findings and run.name not in shown)
     if troubled := [f"{name} ({verdict})" for name, verdict in judged if verdict in ("fault", "warning")]:
         yield Alert(
             "note", "earlier-runs", f"Earlier runs with alerts: {', '.join(troubled)}.", "See their reports."

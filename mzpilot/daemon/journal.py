@@ -1,4 +1,4 @@
-"""`mzpilot.log` in the output folder: starts, runs, and each alert as it comes and goes."""
+"""Where the daemon's news goes: to `mzpilot.log` in the output folder, and to whoever asked to be told."""
 
 import contextlib
 import logging
@@ -6,16 +6,19 @@ import logging.handlers
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from mzpilot.daemon.status import Status
 from mzpilot.domain.findings import Alert
 from mzpilot.domain.text import printable
+from mzpilot.workflows.notifier import Notifier
 
 LOG_NAME = "mzpilot.log"
 MAX_LOG_BYTES, OLD_LOGS = 2 * 1024**2, 4
 
 
 class Journal:
-    def __init__(self, folder: Path, show: Callable[[str], None]) -> None:
-        self._show = show
+    def __init__(self, folder: Path, show: Callable[[str], None], notifier: Notifier) -> None:
+        self._show, self._notifier = show, notifier
+        self._told_runs: set[str] = set()
         self._file = logging.handlers.RotatingFileHandler(
             folder / LOG_NAME, maxBytes=MAX_LOG_BYTES, backupCount=OLD_LOGS, encoding="utf-8", delay=True
         )
@@ -24,6 +27,7 @@ class Journal:
         self._standing: dict[tuple[str, str], Alert] = {}
 
     def close(self) -> None:
+        self._notifier.close()
         with contextlib.suppress(OSError):
             self._file.close()
 
@@ -35,7 +39,22 @@ class Journal:
         self.write(text)
         self._show(text)
 
-    def follow(self, alerts: Iterable[Alert]) -> None:
+    def take_as_told(self, run: str) -> None:
+        """An earlier daemon has sent this run's alerts."""
+        self._told_runs.add(run)
+
+    def alerts(self) -> list[Alert]:
+        action = "Check that setting under [alerts]."
+        return [Alert("warning", "notify", problem, action) for problem in self._notifier.problems()]
+
+    def follow(self, status: Status) -> None:
+        self._log_changes(status.all_alerts())
+        for run in status.runs:
+            if run.findings and run.name not in self._told_runs:
+                self._notifier.update(run.name, run.findings.alerts, is_final=run.findings.is_final)
+        self._notifier.update(status.out, status.general_alerts())
+
+    def _log_changes(self, alerts: Iterable[Alert]) -> None:
         standing = {(alert.code, alert.severity): alert for alert in alerts if alert.severity != "note"}
         for key, alert in (self._standing | standing).items():
             if key not in self._standing:

@@ -18,6 +18,7 @@ from mzpilot.daemon.supervisor import Setup, Supervisor
 from mzpilot.domain.settings import Settings
 from mzpilot.streaming.interrupts import stopping_on_interrupt
 from mzpilot.streaming.playback import Delivery
+from mzpilot.workflows.notifier import Notifier
 
 if TYPE_CHECKING:
     from mzpilot.daemon.server import Server
@@ -41,7 +42,7 @@ def _server(listener: Listener, settings: Settings, out: Path, log: Log) -> Iter
 
         with (
             contextlib.closing(ExperimentFolder(out)) as folder,
-            contextlib.closing(Journal(out, log)) as journal,
+            contextlib.closing(Journal(out, log, Notifier(settings.alerts))) as journal,
         ):
             folder.claim(fingerprint, has_runs=bool(folder.runs()))
             engine = SearchEngine(inputs.proteome, settings.search) if inputs.proteome else None

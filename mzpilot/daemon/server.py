@@ -72,6 +72,7 @@ class Server:
         self._awaited_until_s = time.monotonic() + SILENT_AFTER_S
         for stream, run in self._known.items():
             if stream not in self._awaited:
+                journal.take_as_told(run.folder.name)
                 supervisor.give("finish", run.folder.name)
 
     def stop(self) -> None:
@@ -95,7 +96,7 @@ class Server:
         finally:
             self._committer.close()
         self._state = "stopped"
-        self._journal.follow(self.status().all_alerts())
+        self._journal.follow(self.status())
         self._journal.write("Stopped.")
         for client in self._clients:
             self._send_status(client)
@@ -267,7 +268,7 @@ class Server:
         if now_s >= self._next_review_s:
             self._next_review_s = now_s + _REVIEW_S
             self._surrounding_alerts = list(self._surroundings.alerts())
-            self._journal.follow(self.status().all_alerts())
+            self._journal.follow(self.status())
 
     def _send_status(self, client: bytes) -> None:
         self._reply(client, protocol.StatusReply(), msgspec.json.encode(self.status()))
@@ -281,7 +282,7 @@ class Server:
         alerts = self._supervisor.alerts()
         if problem := self._committer.problem:
             alerts.append(Alert("fault", "cannot-store", problem, "Free some disk space; the scans wait."))
-        alerts += [*self._surrounding_alerts, *run_alerts(runs)]
+        alerts += [*self._surrounding_alerts, *self._journal.alerts(), *run_alerts(runs)]
         if self._malformed:
             message = f"{self._malformed:,} unusable messages that belong to no run were refused."
             alerts.append(Alert("note", "malformed", message))

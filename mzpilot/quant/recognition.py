@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -60,9 +61,13 @@ class _Level:
     scans: int = 0
     reporter_scans: int = 0
     tof_scans: int = 0
-    aligned_channels: int = 0
+    scans_by_channels: Counter[int] = field(default_factory=Counter)  # by how many channels each shows
     shares: NDArray[np.float64] = field(default_factory=lambda: np.zeros(len(CHANNELS)))
     unit_kit_scans: list[int] = field(default_factory=lambda: [0] * len(_UNIT_KITS))
+
+    def often_shows_more_than(self, channels: int) -> bool:
+        richer = sum(scans for shown, scans in self.scans_by_channels.items() if shown > channels)
+        return richer > _MIN_REPORTER_SHARE * self.reporter_scans
 
 
 @kernel("void(ro(f4), f8, f8[::1])")
@@ -140,7 +145,7 @@ class KitEvidence:
                 self._first_offsets_ppm.append(offset_ppm)
             _add_shares(self._heights, total, level.shares)
             level.reporter_scans += 1
-            level.aligned_channels += channels
+            level.scans_by_channels[channels] += 1
 
     def choose(self, declared: str = "auto") -> KitChoice:
         """The kit and level to quantify with. A declared kit is kept, but `tmt6` means either reagent set."""
@@ -177,12 +182,12 @@ class KitEvidence:
     def _kit_at(self, level: _Level) -> tuple[Kit | None, float]:
         share = level.reporter_scans / level.scans
         # Most TOFs blur N and C into one peak. One that parts them shows more channels than a 6-plex has.
-        is_blurred = level.tof_scans and level.aligned_channels <= 8 * level.reporter_scans
+        is_blurred = level.tof_scans and not level.often_shows_more_than(8)
         if (
             share >= (_MIN_REPORTER_SHARE if level.reporter_scans >= _MIN_REPORTER_SCANS else 0.5)
             and not is_blurred
         ):
-            return self._smallest_kit(_filled_channels(level.shares)), share
+            return self._smallest_kit(_unfused(_filled_channels(level.shares), level)), share
         for kit, scans in zip(_UNIT_KITS, level.unit_kit_scans, strict=True):
             if scans >= max(_MIN_UNIT_REPORTER_SHARE * level.scans, _MIN_REPORTER_SCANS):
                 return kit, scans / level.scans
@@ -196,6 +201,15 @@ class KitEvidence:
         ions = dict(zip(_LABELS, self._label_ions.tolist(), strict=True))
         other = max(fitting, key=lambda kit: ions[kit.label])
         return other if ions[other.label] > 3 * ions[fitting[0].label] + _MIN_REPORTER_SCANS else fitting[0]
+
+
+def _unfused(filled: set[str], level: _Level) -> set[str]:
+    """An N and a C reporter that fuse lie where a deuterated one would, but leave a scan with fewer peaks."""
+    deuterated = {name for name in filled if CHANNELS[name].deuterium}
+    masses = {name[:3] for name in deuterated}
+    pairs = {name for name, channel in CHANNELS.items() if name[:3] in masses and not channel.deuterium}
+    plain = filled - deuterated | pairs
+    return plain if "126" in filled and not level.often_shows_more_than(len(plain)) else filled
 
 
 def _filled_channels(summed_shares: NDArray[np.float64]) -> set[str]:
