@@ -171,7 +171,9 @@ def test_blanks_pools_calibrants_and_markers(tmp_path):
     assert codes(red) == {"haemolysis": "warning"} and red.findings.haemolysis_fold == pytest.approx(
         10, rel=0.1
     )
-    wash = bench.inject("wash", amounts=dict.fromkeys(proteins, 0.05), standards=0.05)
+    wash = bench.inject(
+        "wash", amounts=dict.fromkeys(proteins, 0.05) | {"sp|P68871|HBB_HUMAN": 0.5}, standards=0.05
+    )
     assert codes(wash) == {"carry-over": "warning"} and wash.findings.carry_over == pytest.approx(
         0.05, rel=0.2
     )
@@ -377,5 +379,8 @@ def test_run_scores_a_cohort_and_a_restart_changes_no_table(tmp_path):
     assert table(tmp_path / "again.tsv")["call"].equals(scores["call"])
     assert set(table(out / "injections.tsv")["method_version"]) == {1}
     assert len(table(out / samples[0].name / "peaks.tsv")) == len(ASSAY)
-    assert json.loads((out / cohort.injections[3].name / "summary.json").read_text())["verdict"] == "fault"
+    assert (
+        json.loads((out / cohort.injections[3].name / "summary.json").read_text())["injection"]["call"]
+        == "no call"
+    )
     assert (out / samples[0].name / "report.html").read_text().count("<svg") == len(ASSAY) // 6

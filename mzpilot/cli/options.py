@@ -88,8 +88,8 @@ def daemon_address(to: str | None) -> str:
 
 def expanded(paths: list[Path]) -> list[Path]:
     """Wildcards as the files that they match, in order of name. Windows shells leave that to the program."""
-    found = []
+    found: list[Path] = []
     for path in paths:
         matches = [] if path.exists() else sorted(glob.glob(str(path).replace("[", "[[]")))  # noqa: PTH207
-        found += map(Path, matches or [path])
+        found += list(map(Path, matches)) or [path]
     return found

@@ -79,7 +79,9 @@ class Status(msgspec.Struct, frozen=True):
             else ("unchecked", "Too early to judge.")
             for run in runs
         ]
-        return max(judged or [("unchecked", "Waiting for a run.")], key=lambda pair: pair[0] != "ok")
+        return (
+            max(judged, key=lambda pair: pair[0] != "ok") if judged else ("unchecked", "Waiting for a run.")
+        )
 
 
 class StatusClient:

@@ -41,12 +41,13 @@ def is_injection_sheet(path: Path, is_expected: bool = False) -> bool:
         return False
     labels = table.text("label", optional=True)
     has_channels = table.has(_CHANNEL) or any(map(_REPORTER.search, labels))
-    return not has_channels and (is_expected or any(map(table.has, (FILE, TYPE, "class", "subject"))))
+    return not has_channels and (is_expected or table.has((*FILE, *TYPE, "class", "subject")))
 
 
 def read_injection_sheet(path: Path) -> InjectionSheet:
     table = read_table(path, [SAMPLE])
-    samples, names, seen = read_sheet(path), injection_names(table), {}
+    samples, names = read_sheet(path), injection_names(table)
+    seen: dict[str, int] = {}
     for row, file in enumerate(table.text(FILE, optional=True)):
         if file and names[seen.setdefault(run_key(file), row)] != names[row]:
             line = table.lines[seen[run_key(file)]]

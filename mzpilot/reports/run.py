@@ -13,7 +13,7 @@ from mzpilot.reports.rendering import write_html
 from mzpilot.reports.run_charts import ChannelLevels, Composition, Series
 
 _SHOWN_HITS = 30
-_VERDICT_WORDS = {"fault": "Fault", "warning": "Warning", "unchecked": "Not judged", "ok": "No fault found"}
+VERDICT_WORDS = {"fault": "Fault", "warning": "Warning", "unchecked": "Not judged", "ok": "No fault found"}
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def write_run_report(path: Path, findings: RunFindings, detail: RunDetail) -> No
     values = {
         "title": findings.name,
         "findings": findings,
-        "verdict": _VERDICT_WORDS[findings.verdict],
+        "verdict": VERDICT_WORDS[findings.verdict],
         "gradient": run_charts.gradient_charts(findings, detail.ion_current, detail.mass_error_ppm),
         "bars": any(findings.channel_shares.values()) and run_charts.channel_bars(findings, channels),
         "heat_map": channels and run_charts.channel_heat_map(findings, channels),

@@ -14,7 +14,7 @@ from mzpilot.domain.cohort_findings import CohortFindings, InjectionFindings
 from mzpilot.domain.findings import RunFindings
 from mzpilot.quant.peaks import Peak, Trace
 from mzpilot.reports.rendering import write_html
-from mzpilot.reports.run import _VERDICT_WORDS as VERDICT_WORDS
+from mzpilot.reports.run import VERDICT_WORDS
 from mzpilot.reports.svg import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, SERIES_COLOURS, Axis, Chart, Drawing
 
 _DRAWN_PRECURSORS, _DRAWN_POINTS, _DRAWN_PEAK_WIDTHS = 300, 240, 3.0

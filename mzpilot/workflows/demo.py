@@ -83,10 +83,8 @@ def compare_with_truth(experiment: ExperimentFindings, seed: int) -> str:
 def _cohort(assay: Assay, seed: int, is_discovery: bool) -> SimulatedCohort:
     third = len({row.protein for row in assay}) // 3
     spec = replace(_DISCOVERY, seed=seed, panel_size=third, n_stable=third)
-    small = {"n_cases": 8, "n_controls": 8, "pool_every": 6, "blanks": True, "drift_min": 0.9}
-    return SimulatedCohort(
-        spec if is_discovery else replace(spec, series=2, faults=(_SPRAY_LOSS,), **small), assay
-    )  # type: ignore[arg-type]
+    small = replace(spec, series=2, n_cases=8, n_controls=8, pool_every=6, blanks=True, drift_min=0.9)
+    return SimulatedCohort(spec if is_discovery else replace(small, faults=(_SPRAY_LOSS,)), assay)
 
 
 def prepare_cohort(folder: Path, seed: int) -> Settings:

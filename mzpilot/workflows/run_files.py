@@ -1,5 +1,6 @@
 """Writing a run's own folder."""
 
+import functools
 import importlib.metadata
 import platform
 from pathlib import Path
@@ -44,26 +45,35 @@ def _without_secrets(settings: Settings) -> dict[str, Any]:
     return values
 
 
+@functools.cache
+def _versions() -> dict[str, str]:
+    own = {"mzpilot": __version__, "python": platform.python_version()}
+    return own | {name: importlib.metadata.version(name) for name in _LIBRARIES}
+
+
 def write_run_files(
     folder: Path, result: RunResult, findings: RunFindings, evidence: Evidence | None, inputs: Inputs
 ) -> None:
-    """`summary.json` comes last, so a folder that has it is whole."""
     write_table(_scans(result, inputs), folder / "scans.tsv")
     quantities = quantify([evidence], inputs) if evidence else None
     if quantities:
         write_table(psm_output(result), folder / "psms.tsv")
         write_table(quantities.changes, folder / "proteins.tsv")
+    write_run_report(folder / "report.html", findings, run_detail(result, inputs, quantities))
+    write_verdict(folder, findings, inputs.settings)
+
+
+def write_verdict(folder: Path, findings: RunFindings, settings: Settings, **more: object) -> None:
+    """`summary.json` comes last, so a folder that has it is whole."""
     schema = dict.fromkeys(Alert.__struct_fields__, pl.String) | dict.fromkeys(
         ("since_min", "until_min"), pl.Float64
     )
     write_table(pl.DataFrame(msgspec.to_builtins(findings.alerts), schema), folder / "alerts.tsv")
-    write_run_report(folder / "report.html", findings, run_detail(result, inputs, quantities))
-    versions = {"mzpilot": __version__, "python": platform.python_version()}
-    versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
     summary = {
         "format": SUMMARY_FORMAT,
         **msgspec.to_builtins(findings),
-        "settings": _without_secrets(inputs.settings),
-        "versions": versions,
+        **more,
+        "settings": _without_secrets(settings),
+        "versions": _versions(),
     }
     write_bytes(folder / "summary.json", msgspec.json.format(msgspec.json.encode(summary)))

@@ -31,7 +31,9 @@ class Levels:
 
     values: Floats
     is_measured: NDArray[np.bool_]  # by protein: whether the cohort has what its recipe needs
-    lost_standard: NDArray[np.bool_]  # a light peak with no heavy one: present, but in an unknown amount
+    # These are not absent, but in an unknown amount.
+    lost_standard: NDArray[np.bool_]
+    is_doubtful: NDArray[np.bool_]  # not monitored or, with no standard, a cut or misplaced peak
 
 
 def median(values: Floats, axis: int = 0) -> Floats:
@@ -128,11 +130,21 @@ class _Matcher:
         return found or (siblings if recipe.is_ratio else {})
 
 
+def _flagged(cohort: Cohort, *words: str) -> NDArray[np.bool_]:
+    is_flagged = np.zeros(cohort.light.shape, bool)
+    for place, flags in cohort.flags.items():
+        is_flagged[place] = any(word in flags for word in words)
+    return is_flagged
+
+
 def measure(cohort: Cohort, recipes: Sequence[Recipe]) -> Levels:
     """The levels of these proteins in every injection."""
     matcher, has_heavy = _Matcher(cohort), np.isfinite(cohort.heavy)
     values = np.full((len(cohort.samples), len(recipes)), np.nan)
     is_measured, lost = np.zeros(len(recipes), bool), np.zeros(values.shape, bool)
+    doubtful, is_unseen = np.zeros(values.shape, bool), _flagged(cohort, "not-monitored")
+    is_lost = np.isfinite(cohort.light) | _flagged(cohort, "lost-standard")
+    is_cut = _flagged(cohort, "truncated", "retention")
     for at, recipe in enumerate(recipes):
         offsets = matcher.offsets(recipe)
         if not offsets:
@@ -143,9 +155,12 @@ def measure(cohort: Cohort, recipes: Sequence[Recipe]) -> Levels:
         else:
             is_ratio = bool(has_heavy[:, columns].any())
         values[:, at] = median(_log2(cohort, columns, is_ratio) - list(offsets.values()), axis=1)
-        lost[:, at] = np.isnan(values[:, at]) & np.isfinite(cohort.light[:, columns]).any(axis=1)
+        is_gap = np.isnan(values[:, at])
+        lost[:, at] = is_gap & is_lost[:, columns].any(axis=1) & is_ratio
+        doubtful[:, at] = is_gap & is_unseen[:, columns].any(axis=1)
+        doubtful[:, at] |= is_cut[:, columns].any(axis=1) & (not is_ratio)
         is_measured[at] = True
-    return Levels(values, is_measured, lost)
+    return Levels(values, is_measured, lost, doubtful)
 
 
 def pool_level(pools: Floats) -> Floats:

@@ -110,7 +110,7 @@ class LockedPanel:
             obstacle = self._obstacle(sample.qc_failure, measured, is_gap, names)
             if obstacle:
                 logits[at] = np.nan
-            reason = obstacle or self._doubt(missing, names, measured.lost_standard[row], distances[at])
+            reason = obstacle or self._doubt(missing, names, measured, row, distances[at])
             call = NO_CALL if reason else definition.case if outputs[at, 1] else definition.control
             calls.append(Call(sample.name, None if reason else float(outputs[at, 0]), call, reason, missing))
         warnings = self._shift_warnings(levels[np.isfinite(logits)] - centres, spreads)
@@ -151,10 +151,17 @@ class LockedPanel:
         return ""
 
     def _doubt(
-        self, missing: tuple[str, ...], names: NDArray, is_lost: NDArray[np.bool_], distance: float
+        self, missing: tuple[str, ...], names: NDArray, measured: Levels, row: int, distance: float
     ) -> str:
         """Why a score that can be computed must not be trusted."""
         count, allowed = len(self.proteins), self.definition.max_missing
+        is_lost = measured.lost_standard[row]
+        # A normaliser that is missing is left out, but one with a wrong area would move every marker.
+        is_doubtful = measured.is_doubtful[row] & (
+            (np.arange(len(names)) < count) | np.isfinite(measured.values[row])
+        )
+        if is_doubtful.any():
+            return f"not monitored, or the peak is cut or misplaced: {', '.join(names[is_doubtful])}"
         if is_lost[:count].any():
             return f"no heavy standard for {', '.join(names[:count][is_lost[:count]])}"
         if len(missing) > allowed:

@@ -52,7 +52,7 @@ def completeness(run: Run) -> Outcome:
         alerts.append(Alert("fault", "rejected-scans", message, "Check the sender against the protocol."))
     if info.chromatograms > 2 and not (run["ms_level"] > 1).any():
         message = (
-            f"{info.chromatograms:,} chromatograms were received and kept, but peaks are not integrated."
+            f"{info.chromatograms:,} chromatograms arrived, but none is an SRM trace with its Q1 and Q3."
         )
         alerts.append(Alert("note", "chromatograms", message))
     return alerts

@@ -20,7 +20,6 @@ from mzpilot.reports.panel_text import calls_table
 from mzpilot.reports.targeted import write_cohort_report
 from mzpilot.workflows.targeted.quality import quality_table
 from mzpilot.workflows.targeted.record import UNFINISHED, CohortRecord
-from mzpilot.workflows.targeted.scoring import score_measured
 
 COHORT_FILES = (
     "scores.tsv",
@@ -70,7 +69,7 @@ class CohortState:
 
     @functools.cached_property
     def scoring(self) -> Scoring | None:
-        return score_measured(self.panel, self.cohort) if self.panel else None
+        return self.panel.score(self.cohort) if self.panel else None
 
     @functools.cached_property
     def injections(self) -> list[InjectionFindings]:
@@ -141,7 +140,7 @@ class CohortState:
         scoring, reference = self.scoring, self.panel.definition.reference_value if self.panel else None
         is_simulated = any(each.is_simulated for each in self.record.injections)
         writers = (
-            lambda path: scoring and write_table(calls_table(scoring.calls), path),
+            lambda path: write_table(calls_table(scoring.calls), path) if scoring else None,
             lambda path: write_table(
                 pl.DataFrame(msgspec.to_builtins(self.injections), infer_schema_length=None), path
             ),

@@ -50,7 +50,9 @@ class Columns:
 
     def sums(self, values: Floats | Mask) -> Floats:
         """By precursor, with NaN as nothing."""
-        return np.bincount(self.precursor, np.nan_to_num(values.astype(float)), len(self.precursors))
+        return np.bincount(self.precursor, np.nan_to_num(values.astype(float)), len(self.precursors)).astype(
+            float
+        )
 
     def any(self, mask: Mask) -> Mask:
         return self.sums(mask) > 0

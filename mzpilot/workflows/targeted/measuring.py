@@ -81,7 +81,9 @@ def _search(
 def _has_standard(heavy: Integrals, usual: Usual) -> bool:
     expected = np.nansum(usual.of_analytes(usual.heavy, list(heavy)))
     area = sum(each.area for each in heavy.values())
-    return bool(heavy) and is_convincing(list(heavy.values())) and area >= _LOST_STANDARD_SHARE * expected
+    return (
+        bool(heavy) and is_convincing(list(heavy.values())) and area >= _LOST_STANDARD_SHARE * float(expected)
+    )
 
 
 def _shifted(measured: Measured, usual: Usual, tolerance: float) -> set[Analyte]:
@@ -184,7 +186,8 @@ _PEAK_COLUMNS = {
 
 
 def _peak_row(each: Measured, analyte: Analyte, form: Form, is_heavy: bool) -> tuple[object, ...]:
-    area, flags, figures = each.area(analyte, is_heavy), each.flags_of(analyte), (None,) * 9
+    area, flags = each.area(analyte, is_heavy), each.flags_of(analyte)
+    figures: tuple[float | None, ...] = (None,) * 9
     if is_heavy:
         flags &= ~(Flag.NO_PEAK | Flag.WEAK | Flag.ION_RATIO)
     if each.peak and area > 0:

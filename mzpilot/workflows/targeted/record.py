@@ -194,8 +194,8 @@ class CohortRecord:
         words = {value: Flag(value).words for value in np.unique(bits).tolist()}
         places = zip(*(each.tolist() for each in np.nonzero(bits)), strict=True)
         flags = {place: words[value] for place, value in zip(places, bits[bits > 0].tolist(), strict=True)}
-        areas = (self.table[form].astype(float) for form in ("light", "heavy"))
-        return Cohort(tuple(each.sample for each in self.judged), self.columns.analytes, *areas, flags=flags)
+        light, heavy = (self.table[form].astype(float) for form in ("light", "heavy"))
+        return Cohort(tuple(each.sample for each in self.judged), self.columns.analytes, light, heavy, flags)
 
 
 def _kinds(judged: Sequence[Judged]) -> tuple[np.ndarray, np.ndarray]:

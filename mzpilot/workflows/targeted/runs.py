@@ -10,7 +10,8 @@ from mzpilot.formats.output import write_table
 from mzpilot.reports.targeted import Chromatograms, write_injection_report
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.results import RunResult
-from mzpilot.workflows.run_files import write_run_files
+from mzpilot.workflows.run_files import write_verdict
+from mzpilot.workflows.tables import scan_table
 from mzpilot.workflows.targeted.cells import Flag
 from mzpilot.workflows.targeted.keeper import Analysed
 from mzpilot.workflows.targeted.measuring import Measured, peak_table
@@ -50,6 +51,8 @@ def _chromatograms(measured: Measured) -> Chromatograms:
 
 def write_injection_files(folder: Path, analysed: Analysed, result: RunResult, inputs: Inputs) -> None:
     write_table(peak_table(analysed.measured), folder / "peaks.tsv")
-    write_run_files(folder, result, analysed.run_findings, None, inputs)
+    if len(result.records):
+        write_table(scan_table(result), folder / "scans.tsv")
     drawn = [_chromatograms(each) for each in analysed.measured if each.traces()]
     write_injection_report(folder / "report.html", analysed.run_findings, analysed.findings, drawn)
+    write_verdict(folder, analysed.run_findings, inputs.settings, injection=analysed.findings)

@@ -67,7 +67,8 @@ def _named(channels: Sequence[Channel], peptides: Iterable[Peptide], tolerance_m
     for channel in channels:
         by_q1[round(channel.precursor_mz, 3)].append(channel)
     precursors = [(form, charge) for form in dict.fromkeys(_forms(peptides)) for charge in _CHARGES]
-    precursors_mz, assay = np.array([form.mz(charge) for form, charge in precursors]), ()
+    precursors_mz = np.array([form.mz(charge) for form, charge in precursors])
+    assay: Assay = ()
     for q1, own in by_q1.items():
         near = np.flatnonzero(np.abs(precursors_mz - q1) <= tolerance_mz)
         *_, second, best = sorted(

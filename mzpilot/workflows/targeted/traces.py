@@ -189,7 +189,7 @@ def _of_assay(monitored: Monitored, assay: Assay, found: NDArray[np.intp]) -> li
         repeat = next(count for count in itertools.count() if analytes.get((*ion, count)) not in forms)
         if (*ion, repeat) not in analytes:
             fragment = f"{row.fragment} #{repeat + 1}" if repeat and row.fragment else row.fragment
-            mz = (
+            q1, q3 = (
                 (None, None)
                 if is_heavy and row.fragment
                 else (round(row.precursor_mz, 4), round(row.product_mz, 4))
@@ -200,7 +200,8 @@ def _of_assay(monitored: Monitored, assay: Assay, found: NDArray[np.intp]) -> li
                 key[1],
                 fragment,
                 row.product_charge,
-                *mz,
+                q1,
+                q3,
                 STANDARD in row.evidence,
             )
         trace = monitored.channels[at].trace(row.product_mz) if at >= 0 else None
