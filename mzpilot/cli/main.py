@@ -6,6 +6,7 @@ import os
 import pkgutil
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -14,11 +15,19 @@ from mzpilot.cli import commands
 from mzpilot.cli.terminal import complain, note
 from mzpilot.errors import UserError
 
+
+def _shown_default(value: object) -> Any:
+    """None, which shows nothing, for a flag that is simply off, empty or unset."""
+    if isinstance(value, tuple):
+        return " ".join(value) or None
+    return None if value is None or value is False else str(value)
+
+
 app = App(
     name="mzpilot",
     help="Live TMT quality control, peptide search and targeted assay design beside a mass spectrometer.",
     version=__version__,
-    default_parameter=Parameter(negative=()),
+    default_parameter=Parameter(negative=(), show_default=_shown_default),
     result_action="return_value",
 )
 for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):

@@ -33,7 +33,7 @@ def bridge(
     spool
         The folder where scans wait for the daemon; by default among your application data.
     spool_mb
-        The spool's limit, 4000 unless told. Beyond it scans are dropped and counted.
+        The spool's limit; by default 4000. Beyond it scans are dropped and counted.
     check
         Report what is found and which keys arrive, and send nothing.
     """

@@ -21,15 +21,15 @@ class DesignFlags:
     panel: str | None = None
     """A locked panel. Its transitions and normalisers are pinned."""
     instrument: str | None = None
-    """Such as altis (the default), sciex or exploris."""
+    """Whose list to write, such as altis (the default), sciex or exploris."""
     heavy: bool | None = None
     """Give each peptide a heavy partner: Lys +8, Arg +10."""
     peptides: int | None = None
-    """For each protein; 2 unless told."""
+    """Peptides for each protein; by default 2."""
     transitions: int | None = None
-    """For each peptide; 4 unless told."""
+    """Transitions for each peptide; by default 4."""
     fixed_mods: Annotated[list[str] | None, Parameter(name="--fixed-mod")] = None
-    """Such as C=45.987721; repeat for more. Cys is carbamidomethyl unless told."""
+    """A fixed modification, such as C=45.987721; repeat for more. By default Cys is carbamidomethyl."""
     library: str | None = None
     """A spectral library: MSP, blib, or an OpenSWATH, DIA-NN or Spectronaut table."""
     pins: Annotated[list[str] | None, Parameter(name="--pin")] = None
@@ -39,30 +39,30 @@ class DesignFlags:
     allow_shared: bool | None = None
     """Measure a protein that has no unique peptide together with its relatives."""
     max_hits: int | None = None
-    """How many hits --from takes; 10 unless told."""
+    """How many hits --from takes; by default 10."""
     standards: str | None = None
     """Retention standards for every injection: biognosys, prtc or cirt."""
     energies: Annotated[list[str] | None, Parameter(name="--energy")] = None
     """A collision energy: 25 for all, "2=0.034*mz+2.3" for a charge or VEIFYR=17; repeat for more."""
     run_length_min: float | None = None
-    """The length of the targeted run; 60 unless told."""
+    """The length of the targeted run; by default 60."""
     peak_width_s: float | None = None
-    """A peak's width at its base; 30 unless told."""
+    """A peak's width at its base; by default 30."""
     points_per_peak: int | None = None
-    """10 unless told."""
+    """Cycles across a peak; by default 10."""
     min_dwell_ms: float | None = None
-    """20 on a triple quadrupole and 54 on an Orbitrap, unless told."""
+    """The shortest dwell time; by default 20 on a triple quadrupole and 54 on an Orbitrap."""
     max_concurrent: int | None = None
     """A further limit on the transitions (in PRM, precursors) at one time."""
     max_injections: int | None = None
-    """Proteins that do not fit are listed. Without it the assay is split as far as needed."""
+    """The most injections; proteins that do not fit are listed. By default as many as are needed."""
     min_window_min: float | None = None
-    """The narrowest window; 2 unless told."""
+    """The narrowest window; by default 2."""
 
 
 def design(
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    out: Annotated[Path, Parameter(name=["--out", "-o"])],
     experiment: Annotated[Path | None, Parameter(name="--from")] = None,
     calibrate: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     flags: DesignFlags | None = None,
@@ -74,7 +74,7 @@ def design(
 
     Parameters
     ----------
-    output
+    out
         The assay to write. Its page, order list and vendor files go beside it.
     experiment
         An experiment's folder, for its hits and what its runs observed.
@@ -98,10 +98,10 @@ def design(
         overrides[key] = overrides[key] and peptide_lists(overrides[key])
     settings = load_settings(settings_path(config), overrides)
     named = (settings.search.fasta, settings.assay.targets, settings.assay.panel, settings.assay.library)
-    DesignFiles(output).check([*inputs, *(Path(name) for name in named if name)])
+    DesignFiles(out).check([*inputs, *(Path(name) for name in named if name)])
     with progress("Designing") as on_progress:
         made = design_assay(settings, experiment, calibrate or (), on_progress)
-        written = write_design(made, output, energy_steps, energy_step_v)
+        written = write_design(made, out, energy_steps, energy_step_v)
     for warning in made.warnings:
         note(warning)
     say("\n".join([*made.summary(), *written]))

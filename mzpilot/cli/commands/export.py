@@ -19,21 +19,21 @@ class ExportFlags:
     triggered: bool = False
     """Write a triggered list (vantage, sciex, agilent, agilent12)."""
     primaries: int | None = None
-    """Primary transitions of each precursor in a triggered list; 2 unless told."""
+    """Primary transitions of each precursor in a triggered list; by default 2."""
     energies: Literal["auto", "keep", "instrument"] = "auto"
     """auto keeps the assay's collision energies unless they were made for another instrument."""
     run_length_min: float | None = None
-    """How long a transition without a time is monitored; the list's own length, or 60."""
+    """How long a transition without a time is monitored; by default the list's own length, or 60."""
     window_min: float | None = None
-    """The full window of a transition that has a time but no window; 4 unless told."""
+    """The full window of a transition that has a time but no window; by default 4."""
     dwell_ms: float | None = None
-    """For lists with a dwell time; the list's own, or 20."""
+    """For lists with a dwell time; by default the list's own, or 20."""
     declustering_v: float | None = None
-    """SCIEX's declustering potential; the list's own, or 80."""
+    """SCIEX's declustering potential; by default the list's own, or 80."""
     model: str | None = None
     """The Thermo model that method XML names, such as OrbitrapAscend."""
     experiment: int | None = None
-    """The experiment of the Thermo method to fill, from 0; 1 unless told, or 0 with --inclusion."""
+    """The experiment of the Thermo method to fill, from 0; by default 1, or 0 with --inclusion."""
     inclusion: bool = False
     """In method XML, fill the inclusion filter of a data-dependent method."""
 
@@ -43,7 +43,7 @@ def export(
     /,
     *,
     instrument: str,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    out: Annotated[Path, Parameter(name=["--out", "-o"])],
     flags: ExportFlags | None = None,
     changer: Path | None = None,
     tune_version: str | None = None,
@@ -57,7 +57,7 @@ def export(
     instrument
         altis, quantiva, vantage, sciex, agilent, agilent12, waters, shimadzu, bruker, qexactive, exploris,
         astral, tribrid, stellar, skyline, openswath or traml.
-    output
+    out
         The file to write. A name ending in .xml asks for Thermo's method XML, and .meth for a method.
     changer
         Thermo's XmlMethodChanger.exe, which makes a .meth file; by default it is looked for on the PATH.
@@ -69,7 +69,7 @@ def export(
 
     choices = {name: value for name, value in asdict(flags or ExportFlags()).items() if value is not None}
     with progress(assay.name):
-        done = export_file(assay, instrument, output, MethodChanger(changer, tune_version), **choices)
+        done = export_file(assay, instrument, out, MethodChanger(changer, tune_version), **choices)
     for text in done.notes:
         note(text)
     names = ", ".join(map(str, done.paths))

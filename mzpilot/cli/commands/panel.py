@@ -44,7 +44,7 @@ def discover(
     samples: Sheet = None,
     covariate: Covariates = (),
     options: Annotated[Options | None, Parameter(name="*", group="Procedure")] = None,
-    jobs: Annotated[int | None, Parameter(help="How many cores to use. By default, all.")] = None,
+    jobs: Annotated[int | None, Parameter(help="How many cores to use; by default all.")] = None,
     dask: Annotated[str | None, Parameter(help="The address of a Dask scheduler, to search on.")] = None,
 ) -> None:
     """Find a panel in a case-control cohort, cross-validate the whole procedure beside L1, and lock it.
@@ -64,17 +64,17 @@ def validate(
     cohort: Table,
     /,
     *,
-    case: Annotated[str | None, Parameter(help="The class of the cases. By default, the panel's.")] = None,
+    case: Annotated[str | None, Parameter(help="The class of the cases; by default the panel's.")] = None,
     control: Annotated[
         tuple[str, ...], Parameter(help="The class of the controls, if there are over two.")
     ] = (),
     out: Annotated[
-        Path | None, Parameter(name=_OUT, help="The page to write. By default, beside the panel.")
+        Path | None, Parameter(name=_OUT, help="The page to write; by default beside the panel.")
     ] = None,
     samples: Sheet = None,
     covariate: Covariates = (),
     calibrate: Calibrate = "pools",
-    prevalence: Annotated[float | None, Parameter(help="For NPV and PPV. By default, the panel's.")] = None,
+    prevalence: Annotated[float | None, Parameter(help="For NPV and PPV; by default the panel's.")] = None,
     against: Annotated[Path | None, Parameter(help="A second panel, to compare on the same samples.")] = None,
 ) -> None:
     """Try a locked panel, unchanged, on another cohort whose classes are known."""

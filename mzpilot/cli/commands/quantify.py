@@ -13,7 +13,7 @@ def quantify(
     psms: list[Path],
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    out: Annotated[Path, Parameter(name=["--out", "-o"])],
     samples: str | None = None,
     lot: str | None = None,
     reference: str | None = None,
@@ -35,7 +35,7 @@ def quantify(
     psms
         Folders that mzpilot wrote, or PSM tables of Proteome Discoverer, FragPipe, MaxQuant or compMS, or any
         with a protein column and one for each channel.
-    output
+    out
         The table of fold changes to write. The MSstatsTMT table goes beside it.
     samples
         A table of channel, condition and replicate. Without it each channel is a condition.
@@ -44,7 +44,7 @@ def quantify(
     reference
         The channel or condition that the others are compared with; by default the first.
     contrasts
-        Such as treated:control; repeat for more.
+        A comparison, such as treated:control; repeat for more.
     normalize_to
         Proteins that do not change: names with commas between them, or a file with one a line. By default
         channels are normalised on the unchanged majority.
@@ -59,7 +59,7 @@ def quantify(
     model
         background (default), or paper for the model of compMS.
     covariate
-        Of the paper's model: ssn (default), isolation-specificity or none.
+        The covariate of the paper's model: ssn (default), isolation-specificity or none.
     tags
         The kit, such as tmt10, if the table's columns do not tell.
     config
@@ -87,7 +87,7 @@ def quantify(
     sheets = [
         Path(name) for name in (quant.samples, quant.lot, config, *names) if name and len(str(name)) < 250
     ]
-    paths = job.output_paths(output, [*psms, *(enriched or ()), *sheets])
+    paths = job.output_paths(out, [*psms, *(enriched or ()), *sheets])
     with progress("Quantifying") as on_progress:
         result = job.quantify_files(
             psms, quant, enriched=enriched or (), modification=modification, on_progress=on_progress

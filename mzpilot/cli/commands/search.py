@@ -14,7 +14,7 @@ def search(
     spectra: Path,
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    out: Annotated[Path, Parameter(name=["--out", "-o"])],
     flags: SearchFlags | None = None,
 ) -> None:
     """Identify the peptides in a file, with the daemon's engine.
@@ -23,24 +23,24 @@ def search(
     ----------
     spectra
         An mzML, MGF or MS2 file, plain or gzipped.
-    output
+    out
         The table of matches to write.
     """
     from mzpilot.formats.overwriting import protect_inputs
     from mzpilot.formats.spectra import read_spectra
 
     settings = (flags or SearchFlags()).settings()
-    protect_inputs([output], [spectra, Path(settings.search.fasta or spectra)])
+    protect_inputs([out], [spectra, Path(settings.search.fasta or spectra)])
     read_spectra(spectra)  # refuses a bad file before the slow imports
     from mzpilot.formats.output import write_table
     from mzpilot.workflows.search_file import search_file
 
     with progress(spectra.name) as on_progress:
         found = search_file(spectra, settings, on_progress=on_progress)
-    write_table(found.psms, output)
+    write_table(found.psms, out)
     for alert in found.alerts:
         note(alert.summary())
-    say("\n".join([*found.summary, f"Wrote {output}."]))
+    say("\n".join([*found.summary, f"Wrote {out}."]))
     if found.damage:
         raise UserError(found.damage)
 

@@ -8,8 +8,7 @@ from cyclopts import App, Parameter
 from mzpilot.cli.terminal import note, progress, say
 
 Out = Annotated[Path, Parameter(name=["--out", "-o"])]
-Levels = Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)]
-Repeated = Annotated[tuple[str, ...], Parameter(show_default=False)]
+Levels = Annotated[tuple[str, ...], Parameter(consume_multiple=True)]
 
 
 def register(app: App) -> None:
@@ -45,21 +44,36 @@ def spectra(
 
     Parameters
     ----------
-    out: The folder to write.
-    seed: The same seed gives the same bytes.
-    grid: All 324 conditions, which take 3.5 GB as MS2.
-    count: Spectra for each condition.
-    format: One or more kinds of file.
-    fasta: Take the peptides from these proteins.
-    proteins: How many proteins to generate without a FASTA.
-    length: Residues. Usually 7-14 and 31-50.
-    modifications: Variable modifications on each peptide. Usually 0 and 2.
-    coverage: Percent of the b and y ions present. Usually 70-100, 30-70 and 10-30.
-    sound: Percent of the peaks that are b or y ions. Usually 7-10, 3-6 and 1-3.
-    companions: Percent of their isotopes and losses present. Usually 70-100, 30-70 and 10-30.
-    noise: Height of noise peaks, in percent of b and y. Usually 30-35, 30-90 and 30-160.
-    noise_shape: How noise is spread over m/z.
-    processes: By default one for each core, up to 8.
+    out
+        The folder to write.
+    seed
+        The same seed gives the same bytes.
+    grid
+        All 324 conditions, which take 3.5 GB as MS2.
+    count
+        Spectra for each condition.
+    format
+        One or more kinds of file.
+    fasta
+        Take the peptides from these proteins.
+    proteins
+        How many proteins to generate without a FASTA.
+    length
+        Residues in each peptide. Usually 7-14 and 31-50.
+    modifications
+        Variable modifications on each peptide. Usually 0 and 2.
+    coverage
+        Percent of the b and y ions present. Usually 70-100, 30-70 and 10-30.
+    sound
+        Percent of the peaks that are b or y ions. Usually 7-10, 3-6 and 1-3.
+    companions
+        Percent of their isotopes and losses present. Usually 70-100, 30-70 and 10-30.
+    noise
+        Height of noise peaks, in percent of b and y. Usually 30-35, 30-90 and 30-160.
+    noise_shape
+        How noise is spread over m/z.
+    processes
+        How many to start; by default one for each core, up to 8.
     """
     from mzpilot.simulation.grid import conditions
     from mzpilot.workflows.simulate_spectra import SpectraJob, write_spectra
@@ -89,7 +103,7 @@ def run(
     mode: Literal["ft-ms2", "sps-ms3", "faims", "label-free", "prm", "mrm"] | None = None,
     tags: str | None = None,
     minutes: float | None = None,
-    fault: Repeated = (),
+    fault: tuple[str, ...] = (),
     fasta: Path | None = None,
     assay: Path | None = None,
     lot: Path | None = None,
@@ -118,40 +132,71 @@ def run(
 
     Parameters
     ----------
-    out: An mzML file or a folder. The FASTA, sheets and truth go beside it.
-    to: Send the run to the daemon at this address instead of writing mzML.
-    speed: With --to: times true speed, or max.
-    seed: Runs with one seed share their proteins and fold changes.
-    mode: By default ft-ms2, or mrm with an assay.
-    tags: The kit; by default tmt10.
-    minutes: By default 30, or the length of the assay's schedule.
-    fault: Such as spray-loss,onset=4,end=5 or weak-channel,target=128C,size=0.2; may be repeated. Kinds:
+    out
+        An mzML file or a folder. The FASTA, sheets and truth go beside it.
+    to
+        Send the run to the daemon at this address instead of writing mzML.
+    speed
+        With --to: times true speed, or max.
+    seed
+        Runs with one seed share their proteins and fold changes.
+    mode
+        The kind of acquisition; by default ft-ms2, or mrm with an assay.
+    tags
+        The kit; by default tmt10.
+    minutes
+        The length of the run; by default 30, or the length of the assay's schedule.
+    fault
+        Such as spray-loss,onset=4,end=5 or weak-channel,target=128C,size=0.2; repeat for more. Kinds:
         spray-loss, mass-drift, retention-drift, weak-channel, empty-channel, swapped-channels,
         incomplete-labelling, coalescence, interference, lost-scans.
-    fasta: Take the sample's proteins from this file.
-    assay: The transitions of a prm or mrm run; by default an assay is made up.
-    lot: The impurities of a lot of tags; by default those that isotopes would give.
-    proteins: By default 40 for each minute, or 20 in a targeted run.
-    conditions: One for each channel, with commas; empty and bridge are special. By default half control,
-        half treated.
-    loading: The amount in each channel, with commas; by default 1.
-    changed_share: Of the proteins; by default 0.1.
-    absent_share: Proteins that the reference condition lacks; by default 0.
-    foreign_share: Proteins that the FASTA lacks; by default 0.25.
-    biological_cv: Between replicates; by default 0.1.
-    load: Scales all that is injected.
-    plex: Another number gives new biological replicates.
-    fraction: Which of the fractions, from 1.
-    fractions: Into how many the peptides are split.
-    injection: Another number changes only the noise.
-    top_n: Precursors for each survey scan; by default 15.
-    exclusion_s: By default 30.
-    isolation_width: In m/z; by default 0.7 with tags, 1.6 without, 1.4 in prm.
-    agc_target: Charges, for the quantifying scan.
-    max_injection_ms: The fill limit of the quantifying scan.
-    resolution: Of the quantifying scan, at m/z 200; by default enough for the kit.
-    faims_cvs: Volts, with commas; adds FAIMS to any data-dependent mode.
-    mass_offset_ppm: A calibration error throughout the run.
+    fasta
+        Take the sample's proteins from this file.
+    assay
+        The transitions of a prm or mrm run; by default an assay is made up.
+    lot
+        The impurities of a lot of tags; by default those that isotopes would give.
+    proteins
+        Proteins in the sample; by default 40 for each minute, or 20 in a targeted run.
+    conditions
+        One for each channel, with commas; empty and bridge are special. By default half control, half
+        treated.
+    loading
+        The amount in each channel, with commas; by default 1.
+    changed_share
+        The share of the proteins that change; by default 0.1.
+    absent_share
+        The share of the proteins that the reference condition lacks; by default 0.
+    foreign_share
+        The share of the proteins that the FASTA lacks; by default 0.25.
+    biological_cv
+        The variation between replicates; by default 0.1.
+    load
+        Scales all that is injected.
+    plex
+        Another number gives new biological replicates.
+    fraction
+        Which of the fractions, from 1.
+    fractions
+        Into how many the peptides are split.
+    injection
+        Another number changes only the noise.
+    top_n
+        Precursors for each survey scan; by default 15.
+    exclusion_s
+        For how long a precursor is not chosen again; by default 30.
+    isolation_width
+        The full width in m/z; by default 0.7 with tags, 1.6 without, 1.4 in prm.
+    agc_target
+        Charges, for the quantifying scan.
+    max_injection_ms
+        The fill limit of the quantifying scan.
+    resolution
+        The resolution of the quantifying scan, at m/z 200; by default enough for the kit.
+    faims_cvs
+        Volts, with commas; adds FAIMS to any data-dependent mode.
+    mass_offset_ppm
+        A calibration error throughout the run.
     """
     from mzpilot.workflows.simulate_run import deliver_run, prepare_run, split_list, split_numbers
 
@@ -206,30 +251,48 @@ def cohort(
     carry_over: float | None = None,
     drift_min: float | None = None,
     minutes: float | None = None,
-    fault: Repeated = (),
+    fault: tuple[str, ...] = (),
 ) -> None:
     """MRM injections of cases, controls, pools and blanks, with a planted panel, batches and column drift.
 
     Parameters
     ----------
-    out: The folder to write.
-    to: Send the injections, flat out, to the daemon at this address instead of writing mzML.
-    seed: Cohorts with one seed share their proteins and panel.
-    series: Another number gives new subjects, as for a validation cohort.
-    cases: By default 40.
-    controls: By default 40.
-    assay: The transitions; by default an assay is made up.
-    proteins: Without an assay; by default 30.
-    panel_size: Proteins that differ in cases; by default 5.
-    stable: Proteins that hardly vary; by default 4.
-    log2_effect: Of each panel protein, alternately up and down; by default 0.6.
-    batch_size: Subjects; by default 24.
-    batch_log2_sd: The batch effect on each protein; by default 0.2.
-    pool_every: Subjects between pooled standards; by default 8. 0 for none.
-    carry_over: The share of an injection that the next one shows; by default 0.002.
-    drift_min: How much later peptides elute by the last injection; by default 0.8.
-    minutes: Of each injection; by default 20, or the length of the assay's schedule.
-    fault: An injection's number and a fault, such as 12:spray-loss,onset=5; may be repeated.
+    out
+        The folder to write.
+    to
+        Send the injections, flat out, to the daemon at this address instead of writing mzML.
+    seed
+        Cohorts with one seed share their proteins and panel.
+    series
+        Another number gives new subjects, as for a validation cohort.
+    cases
+        How many subjects are cases; by default 40.
+    controls
+        How many subjects are controls; by default 40.
+    assay
+        The transitions; by default an assay is made up.
+    proteins
+        Proteins in a made-up assay; by default 30.
+    panel_size
+        Proteins that differ in cases; by default 5.
+    stable
+        Proteins that hardly vary; by default 4.
+    log2_effect
+        The change of each panel protein, alternately up and down; by default 0.6.
+    batch_size
+        Subjects in a batch; by default 24.
+    batch_log2_sd
+        The batch effect on each protein; by default 0.2.
+    pool_every
+        Subjects between pooled standards; by default 8. 0 for none.
+    carry_over
+        The share of an injection that the next one shows; by default 0.002.
+    drift_min
+        How much later peptides elute by the last injection; by default 0.8.
+    minutes
+        The length of each injection; by default 20, or the length of the assay's schedule.
+    fault
+        An injection's number and a fault, such as 12:spray-loss,onset=5; repeat for more.
     """
     from mzpilot.workflows.simulate_cohort import deliver_cohort, prepare_cohort
 
@@ -269,10 +332,14 @@ def grade(
 
     Parameters
     ----------
-    results: Tables of mzpilot, Comet, Sage, Tide or Percolator, mzTab files, or folders of them.
-    truth: A .truth.tsv file, or the folder that holds them.
-    out: A folder for grades.tsv and grades.html, or the name of either; by default the current folder.
-    fdr: The nominal false discovery rate at which matches are accepted.
+    results
+        Tables of mzpilot, Comet, Sage, Tide or Percolator, mzTab files, or folders of them.
+    truth
+        A .truth.tsv file, or the folder that holds them.
+    out
+        A folder for grades.tsv and grades.html, or the name of either; by default the current folder.
+    fdr
+        The nominal false discovery rate at which matches are accepted.
     """
     from mzpilot.workflows.grade import grade_files, write_grades
 

@@ -22,7 +22,7 @@ class Choices:
     exclude: tuple[str, ...] = ()
     """A protein to leave out, or a pattern such as `HB*`; repeat for more."""
     exclude_flag: tuple[str, ...] = ()
-    """Drop transitions with this flag (or `any`) in over 10% of samples; may repeat."""
+    """Drop transitions with this flag (or `any`) in over 10% of samples; repeat for more."""
     normaliser: tuple[str, ...] = ()
     """A protein to normalise by; repeat for more, or give `none`. By default the data choose them."""
     transitions: Literal["all", "top"] = "all"
