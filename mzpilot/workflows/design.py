@@ -1,12 +1,14 @@
 """Designing an assay from files, and writing it with all that goes with it."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.domain.observations import Observations
 from mzpilot.domain.proteome import Proteome
@@ -14,9 +16,12 @@ from mzpilot.domain.settings import Settings
 from mzpilot.errors import UserError
 from mzpilot.formats.assay import write_assay
 from mzpilot.formats.fasta import read_fasta
+from mzpilot.formats.files import names_a_file
 from mzpilot.formats.observations import experiment_observations
+from mzpilot.formats.overwriting import protect_inputs
 from mzpilot.formats.peptide_notation import parse_notation
 from mzpilot.formats.peptide_tables import is_trusted, open_results
+from mzpilot.formats.settings_file import load_settings
 from mzpilot.formats.tables import read_table
 from mzpilot.formats.targets import read_targets
 from mzpilot.reports.assay import write_assay_page
@@ -34,10 +39,29 @@ _MAX_ENERGY_STEPS = 10
 _SAME_DA = 0.001
 
 
-def peptide_lists(values: Sequence[str]) -> list[str]:
+def design_settings(
+    config: Path | None,
+    overrides: Mapping[str, Any],
+    experiment: Path | None,
+    calibration: Sequence[Path],
+    out: Path | None,
+) -> Settings:
+    """The settings, with any files of pins and bans read. Refuses an `out` that would replace an input."""
+    typed = {key: overrides[key] for key in ("pins", "bans") if overrides.get(key)}
+    listed = {key: _peptide_lists(values) for key, values in typed.items()}
+    settings = load_settings(config, {**overrides, **listed})
+    if out:
+        names = [settings.search.fasta, settings.assay.targets, settings.assay.panel, settings.assay.library]
+        names += [value for values in typed.values() for value in values if names_a_file(value)]
+        hits = experiment / "proteins.tsv" if experiment else None
+        DesignFiles(out).check([*calibration, hits, *(Path(name) for name in names if name)])
+    return settings
+
+
+def _peptide_lists(values: Sequence[str]) -> list[str]:
     """Peptides as typed, with the lines of any files among them."""
     return [
-        text for value in values for text in (read_targets(Path(value)) if Path(value).is_file() else [value])
+        text for value in values for text in (read_targets(Path(value)) if names_a_file(value) else [value])
     ]
 
 
@@ -91,7 +115,7 @@ def design_assay(
     settings: Settings,
     experiment: Path | None = None,
     calibration: Sequence[Path] = (),
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_progress: Progress = no_progress,
 ) -> Design:
     """Design for the settings' targets, panel and pins or, without targets and panel, an experiment's hits.
 
@@ -155,15 +179,13 @@ class DesignFiles:
     order = property(lambda self: self.beside("order.tsv"))
     methods = property(lambda self: self.beside("methods"))
 
-    def check(self, inputs: Sequence[Path]) -> None:
+    def check(self, inputs: Sequence[Path | None]) -> None:
         if self.assay.is_dir() or self.assay.suffix.lower() not in (".tsv", ".txt", ".tab"):
             raise UserError(
                 f"-o {self.assay} must be a file whose name ends in .tsv. Vendors' lists go beside it."
             )
-        outputs = {path.resolve() for path in (self.assay, self.page, self.reasons, self.order)}
-        for path in inputs:
-            if path.resolve() in outputs or path.resolve().parent == self.methods.resolve():
-                raise UserError(f"-o {self.assay} would overwrite the input {path}. Choose another name.")
+        lists = [path for path in self.methods.glob("*") if path.is_file()]
+        protect_inputs([self.assay, self.page, self.reasons, self.order, *lists], inputs)
 
 
 def write_design(design: Design, path: Path, energy_steps: int = 0, step_v: float = 2.0) -> list[str]:

@@ -24,6 +24,7 @@ from mzpilot.workflows.targeted.cells import Cells, Flag, Usual, empty_cells
 from mzpilot.workflows.targeted.traces import Form, Precursor
 
 _MIN_POINTS = 7
+_BODY_FWHMS = 1.4  # either side of the apex; beyond it even a tailing peak has little area
 _LOST_STANDARD_SHARE = 0.1  # of its usual area
 _MIN_TIMES_TO_COMPARE = 5
 _ODD_TIME_MIN, _ODD_TIME_FWHMS, _ODD_TIME_SHARE_OF_SHIFT = 0.3, 2.0, 0.6
@@ -153,20 +154,18 @@ def measure(precursors: Sequence[Precursor], usual: Usual, settings: CohortSetti
     return measured
 
 
+def _times_min(peak: Peak, traces: list[Trace]) -> tuple[float, ...]:
+    """The apex, and how far the peak can move either way before its window cuts it."""
+    reach_min = _BODY_FWHMS * peak.fwhm_min
+    before = max(peak.start_min, peak.apex_min - reach_min) - max(trace.rt_min[0] for trace in traces)
+    after = min(trace.rt_min[-1] for trace in traces) - min(peak.end_min, peak.apex_min + reach_min)
+    return peak.apex_min, max(before, 0), max(after, 0)
+
+
 def cells_of(all_measured: Sequence[Measured]) -> tuple[list[Analyte], Cells]:
     analytes, rows = [], []
     for each in all_measured:
-        times = np.nan, np.nan, np.nan
-        if each.peak and each.is_located:
-            start_min, end_min = (
-                max(trace.rt_min[0] for trace in each.traces()),
-                min(trace.rt_min[-1] for trace in each.traces()),
-            )
-            times = (
-                each.peak.apex_min,
-                max(each.peak.start_min - start_min, 0),
-                max(end_min - each.peak.end_min, 0),
-            )
+        times = _times_min(each.peak, each.traces()) if each.peak and each.is_located else (np.nan,) * 3
         for analyte in each.precursor.analytes:
             light = np.nan if each.flags & Flag.WEAK else each.area(analyte, False)
             has_standard = analyte in each.precursor.heavy
