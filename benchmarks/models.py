@@ -98,7 +98,7 @@ def cptac_assays() -> ResponseSet:
 
 def response(_: Path) -> None:
     sets = {name: PUBLIC.response(name) for name in RESPONSE_SETS}
-    esp = fit_esp([sets[ESP_SET]])
+    esp = fit_esp([sets[ESP_SET]], trees=200)
     esp_proteins = sets[ESP_SET].where(
         pl.col("protein").is_in(esp_labels(sets[ESP_SET])["protein"].implode())
     )

@@ -235,9 +235,15 @@ def test_what_a_search_could_not_find_is_not_learned():
 
 
 def test_held_out_proteins_take_their_relatives_along():
-    chains = ["AAAAAAGGGKDDDDDEEEEK", "AAAAAAGGGKFFFFFFFFR", "HHHHHHHKWWWWWWR"]
+    chains = ["AAAAAAGGGKDDDDDEEEEK", "AAAAAAGGGKFFFFFFFFR", "HHHHHHHKWWWWWWRYYYYK"]
+    chains[0] += "YYYYK"  # shared by chance
     data = response_set(chains, {"DDDDDEEEEK": 1, "FFFFFFFFR": 1, "WWWWWWR": 1})
     assert set(data.apart_from([data.where(pl.col("protein") == 0)]).protein_names) == {"P2"}
+
+
+def test_missed_cuts_are_shares_of_the_signal():
+    data = response_set(["AAAAAAAKDDKPDDDRGGGG"], {"AAAAAAAK": 3, "AAAAAAAKDDKPDDDR": 1})
+    assert sorted(examples.missed_shares([data]).rows()) == [("AAAAAAAK", 0, 0.25), ("DDKPDDDR", 1, 0)]
 
 
 def test_runs_are_scaled_to_a_common_median():

@@ -17,6 +17,7 @@ from mzpilot.models.response import tryptic_candidates
 
 FOLDS = 5
 PICKS = 5  # the peptides of a protein that a lab can afford to try
+_TELLING_LENGTH = 7  # unrelated proteins often share shorter peptides by chance
 PRECURSOR = ("peptide", "charge")
 ION = ("ion_type", "ordinal", "fragment_charge")
 
@@ -150,7 +151,11 @@ class ResponseSet:
         return self.candidates.table.join(self.table, on="protein", how="semi")
 
     def apart_from(self, others: Sequence["ResponseSet"]) -> "ResponseSet":
-        """Without the proteins of `others`, or any that shares a candidate with one of them."""
+        """Without the proteins of `others`, or any that shares a candidate of telling length with one."""
         keys = pl.concat([other.every_peptide.select("key") for other in others])
-        related = self.every_peptide.join(keys, on="key", how="semi")
-        return replace(self, table=self.table.join(related, on="protein", how="anti", maintain_order="left"))
+        is_telling = pl.col("key").str.len_chars() >= _TELLING_LENGTH
+        related = self.every_peptide.filter(is_telling).join(keys, on="key", how="semi")
+        names = pl.Series([name for other in others for name in other.protein_names], dtype=pl.String)
+        is_theirs = pl.Series(self.protein_names, dtype=pl.String).is_in(names.unique().implode())
+        table = self.table.filter(~is_theirs).join(related, on="protein", how="anti", maintain_order="left")
+        return replace(self, table=table)

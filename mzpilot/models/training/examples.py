@@ -17,13 +17,15 @@ from mzpilot.models.measurements import (
     Measured,
     ResponseSet,
     bare,
+    isobaric,
     parse_peptides,
     precursors,
 )
 from mzpilot.models.response import locate, response_blocks, response_layout
 from mzpilot.models.retention import IRT_CENTRE, IRT_UNIT, retention_blocks
-from mzpilot.models.training.network import Examples, Floats
+from mzpilot.models.training.network import Examples, Floats, shared_ranking_gradient
 
+CUTS = ("before", "after")
 _BATCH = 2048
 _RESPONSE_DECADES = 2.0  # a peptide this far below its protein's best is little better than an unseen one
 _ABSENT_SHARE = 0.1  # of the usual rate of detection, below which a kind of peptide was not searched for
@@ -132,14 +134,46 @@ def relevance(table: pl.DataFrame) -> NDArray[np.float64]:
     return table.select((intensity > 0) * (0.1 + 0.6 * level + 0.3 * is_top)).to_series().to_numpy()
 
 
+def missed_shares(sets: Sequence[ResponseSet]) -> pl.DataFrame:
+    """For each `key`, the share of its signal in peptides that missed the cut `before` or `after` it."""
+    intensity, place = pl.col("intensity"), pl.int_range(pl.len()).over("whole")
+    pieces = (
+        pl.col("key")
+        .str.replace_all("[KR]", "$0 ")
+        .str.replace_all(" P", "P")
+        .str.strip_chars()
+        .str.split(" ")
+    )
+    shares = [
+        data.measured.table.filter(intensity > 0)
+        .select(intensity.cast(pl.Float64), key=isobaric(bare(pl.col("peptide"))))
+        .with_row_index("whole")
+        .with_columns(pieces)
+        .explode("key")
+        .with_columns(before=place > 0, after=place < pl.len().over("whole") - 1)
+        .group_by("key")
+        .agg((pl.col(side) * intensity).sum() / intensity.sum() for side in CUTS)
+        for data in sets
+    ]
+    return pl.concat(shares).group_by("key").mean()
+
+
+def response_gradient(outputs: Floats, targets: Floats, sizes: NDArray[np.intp]) -> Floats:
+    """Ranking, after a logistic loss on missed cuts, which teaches what hinders trypsin."""
+    cuts = len(CUTS)
+    missed = np.nan_to_num((1 + np.tanh(outputs[:, :cuts] / 2)) / 2 - targets[:, :cuts])
+    return np.hstack([missed, shared_ranking_gradient(outputs[:, cuts:], targets[:, cuts:], sizes)])
+
+
 def response_examples(sets: Sequence[ResponseSet], detections: Sequence[ResponseSet] = ()) -> Examples:
-    """A row a candidate and a column a set. The model is the mean over `sets`: `detections` only teach."""
+    """A row a candidate; a column for each of `CUTS` and each set. The model is the mean over `sets`."""
     seen = pl.col("intensity") > 0
     everything = [*sets, *(data.where(seen.sum().over("protein") >= _MIN_DETECTIONS) for data in detections)]
     cells = pl.concat(
         data.table.select(
             "row",
             "sequence",
+            "key",
             name=pl.Series(data.protein_names, dtype=pl.String),
             column=pl.lit(at),
             worth=pl.Series(relevance(data.table)) if at < len(sets) else seen * _DETECTION_WORTH,
@@ -152,6 +186,8 @@ def response_examples(sets: Sequence[ResponseSet], detections: Sequence[Response
     cells = cells.join(rows.select("name", "sequence", "place"), on=["name", "sequence"])
     targets = np.full((len(rows), len(everything)), np.nan, np.float32)
     targets[cells["place"].to_numpy(), cells["column"].to_numpy()] = cells["worth"].to_numpy()
+    missed = rows.join(missed_shares(sets), on="key", how="left", maintain_order="left").select(CUTS)
+    targets = np.hstack([missed.to_numpy(), targets], dtype=np.float32)
     inputs = np.empty((len(rows), response_layout().width), np.float32)
     for at, data in enumerate(everything):
         place, row = rows.filter(column=at).select("place", "row").to_numpy().T
@@ -159,5 +195,5 @@ def response_examples(sets: Sequence[ResponseSet], detections: Sequence[Response
             located = locate(data.proteome, data.candidates.digest.take(row[some]))
             inputs[place[some]] = features.matrix(response_blocks(located))
     sizes = rows["name"].rle().struct.field("len").to_numpy().astype(np.intp)
-    blend = np.array([1 / len(sets)] * len(sets) + [0] * len(detections) + [1], np.float32)
+    blend = np.array([0] * len(CUTS) + [1 / len(sets)] * len(sets) + [0] * len(detections) + [1], np.float32)
     return Examples(inputs, targets, sizes, np.zeros_like(sizes), blend[:, None])

@@ -24,17 +24,16 @@ from mzpilot.models.training.network import (
     fit_networks,
     ranking_gradient,
     robust_gradient,
-    shared_ranking_gradient,
 )
 
 RECIPES = {
-    "response": Recipe((256, 128), members=2, epochs=7, batch_rows=1536, decay=0.5),
+    "response": Recipe((128, 64), members=3, epochs=8, batch_rows=1024, decay=0.7),
     "fragments": Recipe((192, 192, 128), members=3, epochs=10, batch_rows=1024, decay=0.3, unnamed_share=0.1),
     "retention": Recipe((192, 128, 64), members=3, epochs=14, decay=0.7),
     "charge": Recipe((96, 48), members=4, epochs=8, decay=0.5),
 }
 _GRADIENTS = {
-    "response": shared_ranking_gradient,
+    "response": build.response_gradient,
     "fragments": ranking_gradient,
     "retention": robust_gradient,
     "charge": ranking_gradient,
