@@ -199,7 +199,7 @@ def test_two_engines_are_not_mixed_and_results_are_not_overwritten(truth, tmp_pa
     folder = table(tmp_path / "both" / "first.tsv", ENGINES["mzpilot"]).parent
     for graded, out in ((ours, ours), (ours, truth), (folder, folder / "first.tsv")):
         assert main(["grade", str(graded), "--truth", str(truth), "-o", str(out)]) == 1
-        assert "would replace" in capsys.readouterr().err
+        assert "overwrite an input" in capsys.readouterr().err
     table(folder / "second.tsv", ENGINES["mzpilot"])
     with pytest.raises(UserError, match="one search at a time"):
         grade_files([folder], truth)

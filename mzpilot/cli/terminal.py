@@ -2,8 +2,9 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.domain.text import printable
 
 
@@ -22,15 +23,15 @@ def complain(text: str) -> None:
 
 
 @contextlib.contextmanager
-def progress(description: str) -> Iterator[Callable[[int, int], None]]:
+def progress(description: str) -> Iterator[Progress]:
     """A progress bar, on a terminal only. Gives a function to call with (done, total)."""
     if not sys.stderr.isatty():
-        yield lambda done, total: None
+        yield no_progress
         return
+    import rich.progress
     from rich.console import Console
     from rich.markup import escape
-    from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True) as bar:
+    with rich.progress.Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(escape(printable(description)), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

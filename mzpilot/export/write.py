@@ -27,6 +27,12 @@ def method_suffix(instrument: Instrument | str) -> str:
     return FORMATS[_as_instrument(instrument).name].suffix
 
 
+def injection_paths(path: Path, count: int) -> list[Path]:
+    """`path` for one injection; for two, `NAME_1of2` and `NAME_2of2`."""
+    numbered = [path.with_stem(f"{path.stem}_{number}of{count}") for number in range(1, count + 1)]
+    return [path] if count == 1 else numbered
+
+
 def is_thermo_xml(instrument: Instrument, path: Path) -> bool:
     return path.suffix.lower() == ".xml" and instrument.name != "traml"
 

@@ -19,6 +19,11 @@ _CHUNK_BYTES = 4 * 1024**2
 _REPLACE_PATIENCE_S = 2.0
 
 
+def names_a_file(text: str) -> bool:
+    """For a value that may be a file or the thing itself. Text too long for a file's name is no error."""
+    return os.path.isfile(text)  # noqa: PTH113
+
+
 def open_binary(path: Path) -> IO[bytes]:
     """Open a file for reading, unpacking it if its name ends in `.gz`."""
     try:

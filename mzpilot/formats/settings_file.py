@@ -28,6 +28,14 @@ def _sections() -> Iterator[tuple[str, tuple[msgspec.structs.FieldInfo, ...]]]:
 _SECTION_OF = {field.name: section for section, fields in _sections() for field in fields}
 
 
+def _section_of(key: str, shown: str) -> str:
+    if key not in _SECTION_OF:
+        close = difflib.get_close_matches(key, [*_SECTION_OF, *_SECTION_OF.values()], 1)
+        advice = f"Did you mean {close[0]}?" if close else "'mzpilot init' writes a file with all of them."
+        raise UserError(f"{shown} is not a setting. {advice}")
+    return _SECTION_OF[key]
+
+
 def _read(path: Path) -> dict[str, dict[str, Any]]:
     try:
         document = tomllib.loads(read_text(path, _MAX_BYTES))
@@ -42,13 +50,7 @@ def _read(path: Path) -> dict[str, dict[str, Any]]:
         # Keys are unique across sections, so one under the wrong heading, or under none, is still clear.
         for written, value in content.items() if is_section else [(heading, content)]:
             key = written.lower().replace("-", "_")
-            if key not in _SECTION_OF:
-                close = difflib.get_close_matches(key, [*_SECTION_OF, *_SECTION_OF.values()], 1)
-                advice = (
-                    f"Did you mean {close[0]}?" if close else "'mzpilot init' writes a file with all of them."
-                )
-                raise UserError(f"{path}: {written!r} is not a setting. {advice}")
-            values = sections.setdefault(_SECTION_OF[key], {})
+            values = sections.setdefault(_section_of(key, f"{path}: {written!r}"), {})
             if key in values:
                 raise UserError(f"{path} sets {key} twice. Keep one.")
             values[key] = (
@@ -64,7 +66,7 @@ def load_settings(path: Path | None, overrides: Mapping[str, object]) -> Setting
     sections = _read(path) if path else {}
     for key, value in overrides.items():
         if value is not None:
-            sections.setdefault(_SECTION_OF[key], {})[key] = value
+            sections.setdefault(_section_of(key, repr(key)), {})[key] = value
     if isinstance(tags := sections.get("quant", {}).get("tags"), str):
         sections["quant"]["tags"] = re.sub(
             r"(?<=[a-z])[\s_-]+(?=\d|pro)|[\s_-]*plex", "", tags.strip().lower()

@@ -7,12 +7,10 @@ import math
 from collections import defaultdict
 from pathlib import Path
 
-import jinja2
 import numpy as np
 
-from mzpilot import __version__
 from mzpilot.domain.assay import Transition
-from mzpilot.formats.files import write_bytes
+from mzpilot.reports.rendering import write_html
 from mzpilot.transitions.labels import light_form
 from mzpilot.transitions.limits import Load
 from mzpilot.transitions.plan import Design
@@ -44,17 +42,15 @@ def write_assay_page(design: Design, path: Path) -> None:
     for row in design.assay:
         if row.label == "light":
             rows[str(light_form(row.peptide))].append(row)
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("mzpilot.reports"), autoescape=True)
-    page = templates.get_template("assay.html").render(
-        design=design,
-        rows=rows,
-        outlines=[_outline(load, end_min, top) for load in design.loads],
-        width=_WIDTH,
-        height=_HEIGHT,
-        limit_y=round(_HEIGHT * (1 - design.limits.capacity / top), 1),
-        x_ticks=_ticks(end_min, _WIDTH),
-        y_ticks=_ticks(top, _HEIGHT),
-        shown=_SHOWN_REJECTIONS,
-        version=__version__,
-    )
-    write_bytes(path, page.encode())
+    values = {
+        "design": design,
+        "rows": rows,
+        "outlines": [_outline(load, end_min, top) for load in design.loads],
+        "width": _WIDTH,
+        "height": _HEIGHT,
+        "limit_y": round(_HEIGHT * (1 - design.limits.capacity / top), 1),
+        "x_ticks": _ticks(end_min, _WIDTH),
+        "y_ticks": _ticks(top, _HEIGHT),
+        "shown": _SHOWN_REJECTIONS,
+    }
+    write_html(path, "assay.html", values)

@@ -9,7 +9,7 @@ import polars as pl
 from mzpilot.domain.assay import Assay, split_injections
 from mzpilot.domain.instruments import Instrument
 from mzpilot.errors import UserError
-from mzpilot.export.write import export_assay, method_suffix
+from mzpilot.export.write import export_assay, injection_paths, method_suffix
 from mzpilot.formats.output import write_table
 from mzpilot.transitions.labels import light_form
 from mzpilot.transitions.plan import STANDARD, Design
@@ -27,8 +27,7 @@ def write_lists(
 ) -> tuple[list[Path], list[str]]:
     """A vendor's file for each injection, and the notes on them. Files of former injections are removed."""
     parts, suffix = [] if assay is None else split_injections(assay), method_suffix(instrument)
-    names = [f"{stem}_{number}of{len(parts)}{suffix}" for number in range(1, len(parts) + 1)]
-    paths = [folder / name for name in ([stem + suffix] if len(parts) == 1 else names)]
+    paths = injection_paths(folder / (stem + suffix), len(parts))
     notes = [
         note
         for part, path in zip(parts, paths, strict=True)

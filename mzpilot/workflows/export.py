@@ -11,7 +11,8 @@ from mzpilot.export.options import ExportOptions
 from mzpilot.export.read import import_assay
 from mzpilot.export.thermo_method import MethodChanger
 from mzpilot.export.thermo_xml import thermo_model
-from mzpilot.export.write import export_assay, is_thermo_xml
+from mzpilot.export.write import export_assay, injection_paths, is_thermo_xml
+from mzpilot.formats.overwriting import protect_inputs
 
 
 @dataclass(frozen=True)
@@ -31,22 +32,16 @@ def export_file(
     A name ending in `.meth` asks for the method XML beside it, and for that to be applied to `template`.
     """
     instrument = find_instrument(instrument_name)
-    if not output.name or output.is_dir():
-        raise UserError(f"-o {output} is a folder. Name the file to write.")
-    inputs = [source, *filter(None, [choices.get("template")])]
+    inputs = [source, choices.get("template")]
+    protect_inputs([output], inputs)
     method_template = _take_method_template(output, choices)
     imported = import_assay(source)
     choices = imported.choices | choices
     # The other programs analyse all injections together.
     parts = [imported.assay] if instrument.is_neutral else split_injections(imported.assay)
-    paths = [
-        output.with_stem(f"{output.stem}_{number}of{len(parts)}") if len(parts) > 1 else output
-        for number in range(1, len(parts) + 1)
-    ]
+    paths = injection_paths(output, len(parts))
     lists = [path.with_suffix(".xml") if method_template else path for path in paths]
-    for path in (*paths, *lists):
-        if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
-            raise UserError(f"Writing {path} would overwrite an input. Choose another name.")
+    protect_inputs([*paths, *lists], inputs)
     notes = list(imported.notes)
     for part, path in zip(parts, lists, strict=True):
         notes += export_assay(part, instrument, path, **choices)

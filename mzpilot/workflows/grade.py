@@ -1,12 +1,13 @@
 """Grading engines' result files against truth files."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.modifications import ModificationRule
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.errors import UserError
@@ -18,6 +19,7 @@ from mzpilot.formats.engine_results import (
     scan_number,
 )
 from mzpilot.formats.output import write_table
+from mzpilot.formats.overwriting import protect_inputs
 from mzpilot.formats.tables import read_table
 from mzpilot.simulation.grading import Answer, best_matches, completed, mark, summarise
 from mzpilot.simulation.grid import FACTORS
@@ -179,7 +181,7 @@ def grade_files(
     results: Sequence[Path],
     truth: Path,
     fdr: float = 0.01,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_progress: Progress = no_progress,
 ) -> Grades:
     """Mark result files or folders. Files for the same spectra, such as targets and decoys, compete."""
     check_range("The FDR", fdr, 0, 1)
@@ -266,8 +268,7 @@ def write_grades(grades: Grades, out: Path) -> tuple[Path, Path]:
 
     stem = out if out.suffix.lower() in (".tsv", ".html") else out / "grades.tsv"
     table, page = stem.with_suffix(".tsv"), stem.with_suffix(".html")
-    if table.resolve() in {path.resolve() for path in grades.inputs}:
-        raise UserError(f"The grades would replace {table}, which was graded. Give another name with -o.")
+    protect_inputs([table, page], grades.inputs)
     write_table(grades.by_condition.with_columns(pl.col(pl.Float64).round(5)), table)
     write_grade_page(page, grades.marks, grades.factors, grades.verdict(), grades.fdr)
     return table, page

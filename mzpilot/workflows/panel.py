@@ -1,14 +1,16 @@
-"""The file-to-file jobs of `mzpilot panel`. Each returns what to tell the user."""
+"""The file-to-file jobs of `mzpilot panel`. Each returns its result, and what to tell the user."""
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 import polars as pl
 
+from mzpilot.callbacks import Note, Progress, no_note, no_progress
 from mzpilot.domain.cohort import Cohort
 from mzpilot.errors import UserError
 from mzpilot.formats.cohort import read_cohort
@@ -17,14 +19,15 @@ from mzpilot.formats.output import write_table
 from mzpilot.formats.overwriting import protect_inputs
 from mzpilot.models.card import Source
 from mzpilot.models.panel.definition import RESEARCH_USE
-from mzpilot.models.panel.locked import LockedPanel
+from mzpilot.models.panel.locked import LockedPanel, Scoring
 from mzpilot.models.panel.metrics import Estimate
 from mzpilot.models.panel.options import Calibration, Choices, Options
-from mzpilot.models.panel.validation import validate
-from mzpilot.models.runtime import Progress, no_progress
+from mzpilot.models.panel.validation import Validation, validate
 from mzpilot.reports import panel_text as text
 
-Notes = Callable[[str], None]
+if TYPE_CHECKING:
+    from mzpilot.models.panel.discovery import Discovery
+
 _SUMMARY_VERSION = 1
 _DASK_TIMEOUT_S = 10
 
@@ -46,7 +49,7 @@ class CohortFiles:
             raise UserError(f"{self.path} is a folder with no cohort.tsv. Name a cohort table.")
         return found[0]
 
-    def read(self, on_note: Notes) -> Cohort:
+    def read(self, on_note: Note) -> Cohort:
         if self.table != self.path:
             on_note(f"Reading {self.table}.")
         return read_cohort(self.table, self.sheet, self.covariates)
@@ -98,8 +101,8 @@ def discover_panel(
     jobs: int | None = None,
     dask_address: str | None = None,
     on_progress: Progress = no_progress,
-    on_note: Notes = lambda text: None,
-) -> list[str]:
+    on_note: Note = no_note,
+) -> tuple["Discovery", list[str]]:
     """Lock a panel in `out`, with its page and tables beside it. The same call resumes a search cut short."""
     outputs = _beside(out, ".onnx", ".html", ".json", ".proteins.tsv", ".top-panels.tsv")
     protect_inputs(outputs, [files.table, files.sheet])
@@ -131,7 +134,7 @@ def discover_panel(
         warnings=found.warnings,
     )
     write_discovery_page(page, found)
-    return [
+    return found, [
         *text.discovery_summary(found),
         *_warned(found.warnings),
         f"Wrote {out}, and {page} with tables beside it.",
@@ -148,8 +151,8 @@ def validate_panel(
     calibration: Calibration = "pools",
     prevalence: float | None = None,
     against: Path | None = None,
-    on_note: Notes = lambda text: None,
-) -> list[str]:
+    on_note: Note = no_note,
+) -> tuple[Validation, list[str]]:
     """Try a panel on a cohort with known classes, and write a page, a summary and the scores."""
     panels = [LockedPanel.load(path) for path in (panel_path, against) if path]
     name = files.path.resolve().name.partition(".")[0]
@@ -177,7 +180,7 @@ def validate_panel(
     )
     labels = [sample.label for sample in tried.samples]
     write_table(text.calls_table(tried.calls).hstack(pl.DataFrame({"class": labels})), outputs[2])
-    return [
+    return tried, [
         *cohort.notes,
         *text.validation_summary(tried, rival),
         *_warned(tried.warnings),
@@ -188,24 +191,26 @@ def validate_panel(
 def score_cohort(
     panel_path: Path,
     files: CohortFiles,
-    out: Path,
+    out: Path | None,
     calibration: Calibration = "pools",
-    on_note: Notes = lambda text: None,
-) -> list[str]:
-    """Write each sample's score and call."""
+    on_note: Note = no_note,
+) -> tuple[Scoring, list[str]]:
+    """Give each sample a score and a call, and write them if there is an `out`."""
     protect_inputs([out], [panel_path, files.table, files.sheet])
     panel, cohort = LockedPanel.load(panel_path), files.read(on_note)
     scoring = panel.score(cohort, calibration)
     if not scoring.calls:
         raise UserError(f"{files.table} has only pools, blanks and calibrants. There is no sample to score.")
-    write_table(text.calls_table(scoring.calls), out)
-    return [
+    lines = [
         *cohort.notes,
         scoring.calibration,
         text.calls_summary(scoring.calls),
         *_warned(scoring.warnings),
-        f"Wrote {out}. Its `reason` column explains any no call.",
     ]
+    if out:
+        write_table(text.calls_table(scoring.calls), out)
+        lines.append(f"Wrote {out}. Its `reason` column explains any no call.")
+    return scoring, lines
 
 
 def write_illustration(out: Path) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.kits import KITS
 from mzpilot.chemistry.modifications import MODIFICATIONS
 from mzpilot.domain.findings import Alert
@@ -15,8 +16,10 @@ from mzpilot.domain.reporters import ReporterTable
 from mzpilot.domain.settings import Settings
 from mzpilot.domain.settings.quant import QuantSettings
 from mzpilot.errors import UserError
+from mzpilot.formats.files import names_a_file
 from mzpilot.formats.lot import read_lot_sheet
 from mzpilot.formats.output import write_table
+from mzpilot.formats.overwriting import protect_inputs
 from mzpilot.formats.reporter_exports import is_psm_header, read_export
 from mzpilot.formats.samples import read_sample_sheet
 from mzpilot.formats.tables import column_key, read_rows
@@ -57,7 +60,7 @@ def protein_names(entries: Sequence[str]) -> tuple[str, ...]:
     """Each entry is a file with a protein a line, or names with commas between them."""
     names: list[str] = []
     for entry in entries:
-        if len(entry) < 250 and Path(entry).is_file():
+        if names_a_file(entry):
             listed = [
                 cells[0] for _, cells in read_rows(Path(entry)) if column_key(cells[0]) not in _LIST_HEADERS
             ]
@@ -155,7 +158,7 @@ def quantify_files(
     *,
     enriched: Sequence[Path] = (),
     modification: str | None = None,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_progress: Progress = no_progress,
 ) -> Quantification:
     """`paths` are tables of PSMs, or the daemon's folders. `enriched` are those of modified peptides.
 
@@ -204,20 +207,15 @@ def quantify_files(
     return Quantification(changes.proteins, changes.modified, mixes, notes)
 
 
-def output_paths(output: Path, inputs: Sequence[Path]) -> tuple[Path, Path, Path]:
+def output_paths(out: Path, inputs: Sequence[Path | None], quant: QuantSettings) -> list[Path]:
     """For proteins, MSstatsTMT and modified peptides. Raises `UserError` if one of them is an input."""
-    if output.is_dir() or not output.name:
-        raise UserError(f"-o {output} is a folder. Name a file, such as {output / 'proteins.tsv'}.")
-    paths = (
-        output,
-        output.with_name(f"{output.stem}.msstats_tmt.tsv"),
-        output.with_name(f"{output.stem}.modified.tsv"),
-    )
-    tables = [folder / name for path in inputs for folder in run_folders(path) for name in (PSMS, SCANS)]
-    for path in paths:
-        if path.exists() and any(each.exists() and path.samefile(each) for each in (*inputs, *tables)):
-            raise UserError(f"Writing {path} would overwrite an input. Choose another name for -o.")
-    return paths
+    folders = [folder for path in filter(None, inputs) for folder in run_folders(path)]
+    tables = [folder / name for folder in folders for name in (PSMS, SCANS)]
+    protected = [*inputs, *tables, *(Path(name) for name in (quant.samples, quant.lot) if name)]
+    protect_inputs([out], protected)
+    beside = [out.with_name(f"{out.stem}.{ending}.tsv") for ending in ("msstats_tmt", "modified")]
+    protect_inputs(beside, protected)
+    return [out, *beside]
 
 
 def write_quantification(result: Quantification, paths: Sequence[Path]) -> list[Path]:

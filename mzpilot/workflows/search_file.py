@@ -9,6 +9,7 @@ from typing import IO
 import msgspec
 import polars as pl
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.domain.findings import Alert
 from mzpilot.domain.scan import Scan
 from mzpilot.domain.settings import Settings
@@ -39,9 +40,7 @@ class Search:
 class _Replay:
     """Reads a file once, and gives its scans again from a spool, which is many times faster than parsing."""
 
-    def __init__(
-        self, scans: Iterator[Scan], spool: IO[bytes], on_progress: Callable[[int, int], None]
-    ) -> None:
+    def __init__(self, scans: Iterator[Scan], spool: IO[bytes], on_progress: Progress) -> None:
         self._scans, self._spool, self._on_progress = scans, spool, on_progress
         self._sizes: list[int] = []
         self.damage: str | None = None
@@ -80,7 +79,7 @@ def search_file(
     settings: Settings,
     *,
     engine: SearchEngine | None = None,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_progress: Progress = no_progress,
 ) -> Search:
     """Search an mzML, MGF or MS2 file. To search many with the same settings, make one `engine` for all."""
     settings.check()

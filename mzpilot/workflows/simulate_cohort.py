@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.errors import UserError
 from mzpilot.formats.assay import read_assay, write_assay
 from mzpilot.formats.fasta_writer import write_fasta
@@ -19,7 +20,7 @@ from mzpilot.simulation.faults import Fault
 from mzpilot.streaming.address import endpoint
 from mzpilot.streaming.playback import send_run
 from mzpilot.workflows.simulate_record import RECORD_NAME, claim_files, is_same_file, quoted
-from mzpilot.workflows.simulate_run import Progress, fit_duration, given
+from mzpilot.workflows.simulate_run import fit_duration, given
 
 _TRUTHS = ("amounts", "cohort", "injections", "proteins", "peaks", "faults")
 
@@ -79,7 +80,7 @@ def deliver_cohort(
     folder: Path,
     address: str | None = None,
     keep: Path | None = None,
-    on_progress: Progress = lambda done, total: None,
+    on_progress: Progress = no_progress,
     on_silence: Callable[[], None] = lambda: None,
 ) -> str:
     """Send the injections to `address`, or else write them as mzML, beside the sheets and the truth."""

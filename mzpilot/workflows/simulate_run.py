@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.domain.assay import Assay
 from mzpilot.domain.scan import Chromatogram, Scan
 from mzpilot.errors import UserError
@@ -23,7 +24,6 @@ from mzpilot.simulation.run import Fault, RunSpec, SimulatedRun
 from mzpilot.simulation.targets import schedule_end_min
 from mzpilot.workflows.simulate_record import RECORD_NAME, claim_files, is_same_file, quoted
 
-Progress = Callable[[int, int], None]
 _WASH_MIN = 1.0
 
 
@@ -155,7 +155,7 @@ def deliver_run(
     address: str | None = None,
     speed: str = "1",
     keep: Sequence[Path | None] = (),
-    on_progress: Progress = lambda done, total: None,
+    on_progress: Progress = no_progress,
     on_silence: Callable[[], None] = lambda: None,
 ) -> str:
     """Send the run to `address`, or else write mzML. Inputs and truth go to `out`. Says what was done."""

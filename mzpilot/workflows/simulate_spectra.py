@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.domain.proteome import Proteome
 from mzpilot.domain.scan import Scan
 from mzpilot.formats.fasta import read_fasta
@@ -106,7 +107,7 @@ def write_spectra(
     job: SpectraJob,
     conditions: Sequence[Condition],
     processes: int | None = None,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_progress: Progress = no_progress,
 ) -> None:
     """Write each condition. The bytes do not depend on the number of processes."""
     check_range("The number of processes", processes, 1, 60)

@@ -88,17 +88,10 @@ def design(
         The settings file; by default mzpilot.toml, if this folder has one.
     """
     gc.set_threshold(200_000)  # a design makes many small objects, and no cycles to collect
-    from mzpilot.formats.settings_file import load_settings
-    from mzpilot.workflows.design import DesignFiles, design_assay, peptide_lists, write_design
+    from mzpilot.workflows.design import design_assay, design_settings, write_design
 
     overrides = asdict(flags or DesignFlags())
-    inputs = [*(calibrate or ()), *([experiment / "proteins.tsv"] if experiment else ())]
-    for key in ("pins", "bans"):
-        inputs += map(Path, overrides[key] or ())
-        overrides[key] = overrides[key] and peptide_lists(overrides[key])
-    settings = load_settings(settings_path(config), overrides)
-    named = (settings.search.fasta, settings.assay.targets, settings.assay.panel, settings.assay.library)
-    DesignFiles(out).check([*inputs, *(Path(name) for name in named if name)])
+    settings = design_settings(settings_path(config), overrides, experiment, calibrate or (), out)
     with progress("Designing") as on_progress:
         made = design_assay(settings, experiment, calibrate or (), on_progress)
         written = write_design(made, out, energy_steps, energy_step_v)

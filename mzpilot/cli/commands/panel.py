@@ -55,7 +55,7 @@ def discover(
 
     files = CohortFiles(cohort, samples, covariate)
     with progress("Searching panels") as advance:
-        lines = discover_panel(files, choices, options or Options(), out, jobs, dask, advance, note)
+        _, lines = discover_panel(files, choices, options or Options(), out, jobs, dask, advance, note)
     say("\n".join(lines))
 
 
@@ -82,7 +82,7 @@ def validate(
 
     files = CohortFiles(cohort, samples, covariate)
     with progress("Validating"):
-        lines = validate_panel(panel, files, case, control, out, calibrate, prevalence, against, note)
+        _, lines = validate_panel(panel, files, case, control, out, calibrate, prevalence, against, note)
     say("\n".join(lines))
 
 
@@ -100,7 +100,7 @@ def score(
     from mzpilot.workflows.panel import CohortFiles, score_cohort
 
     with progress("Scoring"):
-        lines = score_cohort(panel, CohortFiles(cohort, samples, covariate), out, calibrate, note)
+        _, lines = score_cohort(panel, CohortFiles(cohort, samples, covariate), out, calibrate, note)
     say("\n".join(lines))
 
 

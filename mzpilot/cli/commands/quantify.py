@@ -65,6 +65,7 @@ def quantify(
     config
         The settings file; by default mzpilot.toml, if this folder has one.
     """
+    from mzpilot.formats.files import names_a_file
     from mzpilot.formats.settings_file import load_settings
     from mzpilot.workflows import quantify_files as job
 
@@ -84,10 +85,8 @@ def quantify(
     }
     config = settings_path(config)
     quant = load_settings(config, overrides).quant
-    sheets = [
-        Path(name) for name in (quant.samples, quant.lot, config, *names) if name and len(str(name)) < 250
-    ]
-    paths = job.output_paths(out, [*psms, *(enriched or ()), *sheets])
+    lists = map(Path, filter(names_a_file, names))
+    paths = job.output_paths(out, [*psms, *(enriched or ()), *lists, config], quant)
     with progress("Quantifying") as on_progress:
         result = job.quantify_files(
             psms, quant, enriched=enriched or (), modification=modification, on_progress=on_progress

@@ -1,10 +1,11 @@
 """The whole of a panel discovery: from a cohort to a locked panel and an honest estimate of its worth."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
+from mzpilot.callbacks import Note, Progress, no_note, no_progress
 from mzpilot.domain.cohort import Cohort
 from mzpilot.models.card import Source
 from mzpilot.models.panel import metrics
@@ -21,7 +22,6 @@ from mzpilot.models.panel.search import Runner
 from mzpilot.models.panel.selection import Selection
 from mzpilot.models.panel.splits import Outcomes
 from mzpilot.models.panel.study import Study, fingerprint, study_of
-from mzpilot.models.runtime import Progress, no_progress
 
 _MISSING_SHARE = 0.25
 
@@ -157,7 +157,7 @@ def discover(
     runner: Runner | None = None,
     sources: Sequence[Source] = (),
     on_progress: Progress = no_progress,
-    on_note: Callable[[str], None] = lambda text: None,
+    on_note: Note = no_note,
 ) -> Discovery:
     """Find a panel by cooperative search and by L1, cross-validate both procedures, and lock one panel."""
     study, options = study_of(cohort, choices), options or Options()
