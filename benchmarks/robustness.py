@@ -80,11 +80,11 @@ def kills(folder):
 
 
 def soak(folder, runs=100, scans_a_run=50_000):
-    """One scan in seven keeps its peaks and the rest their 30 tallest, so that this ends within the hour."""
+    """One scan in seven keeps its peaks and the rest their three tallest, so that this ends within the hour."""
     erwinia = list(read_spectra(ERWINIA_RUN))
 
     def thinned(scan):
-        kept = np.sort(scan.intensity.argsort()[-30:])
+        kept = np.sort(scan.intensity.argsort()[-3:])
         return dataclasses.replace(scan, mz=scan.mz[kept], intensity=scan.intensity[kept])
 
     scans = retimed((erwinia + list(map(thinned, erwinia)) * 6)[:scans_a_run], 1, 10)

@@ -290,6 +290,15 @@ def test_proteins_are_grouped_by_parsimony():
     ]  # fmt: skip
 
 
+@pytest.mark.parametrize("proteins", [1, 30])
+def test_a_few_proteins_with_much_evidence_are_accepted(proteins):
+    wrong = np.random.default_rng(0).normal(size=proteins - 1)
+    rows = [(f"T{n}", f"P{n % proteins}", 30.0, False, 0.001) for n in range(90)]
+    rows += [(f"D{n}", f"DECOY_P{n}", score, True, 0.5) for n, score in enumerate(wrong)]
+    psms = pl.DataFrame(rows, ["sequence", "protein", "score", "is_decoy", "q_value"], orient="row")
+    assert (infer_proteins(psms)["protein_q_value"].head(90) < 0.01).all()
+
+
 def test_command_writes_the_peptides_and_ignores_the_fastas_own_decoys(tmp_path):
     peptides = [labelled(sequence) for sequence in TRYPTIC[:150]]
     write_mgf([spectrum(peptide, number=n) for n, peptide in enumerate(peptides)], tmp_path / "run.mgf")

@@ -9,17 +9,21 @@ _MIN_TAIL_DECOYS = 3
 _TAIL_CAUTION = 2.0  # wrong matches to near relatives make the tail heavier than its start suggests
 
 
-def q_values(score: NDArray[np.floating], is_decoy: NDArray[np.bool_]) -> NDArray[np.float64]:
+def q_values(
+    score: NDArray[np.floating], is_decoy: NDArray[np.bool_], null_scores: NDArray[np.floating] | None = None
+) -> NDArray[np.float64]:
     """For each item, the least (decoys + 1) / targets over the thresholds that accept it. Ties share a value.
 
     The 1 stands for the decoy that was about to come. Above the best decoy it fades as the decoys' own tail
     does, since otherwise fewer than 100 matches could never pass 1%, however good they are.
+    `null_scores` give that tail where most decoys have dropped out, as they do among a few proteins.
     """
     order = np.argsort(-score)
     descending = score[order]
     accepted = (-descending).searchsorted(-descending, side="right")
     decoys = np.cumsum(is_decoy[order])[accepted - 1]
-    rate = (decoys + _next_decoy(descending, descending[is_decoy[order]])) / np.maximum(accepted - decoys, 1)
+    null = -np.sort(-(score[is_decoy] if null_scores is None else null_scores))
+    rate = (decoys + _next_decoy(descending, null)) / np.maximum(accepted - decoys, 1)
     q = np.empty(len(score))
     q[order] = np.minimum.accumulate(rate[::-1])[::-1].clip(max=1)
     return q
@@ -32,3 +36,13 @@ def _next_decoy(threshold: NDArray[np.floating], decoys_descending: NDArray[np.f
         return 1.0
     # The survival function of an exponential tail whose scale is known only from these few decoys.
     return (1 + (threshold - tail[0]).clip(0) / (_TAIL_CAUTION * excess)) ** -(len(tail) - 1.0)
+
+
+def chance_all_wrong(peptides: NDArray[np.integer], accepted_decoys: int) -> NDArray[np.float64]:
+    """A bound on the chance that so many accepted peptides are all wrong, given how few wrong ones a run has.
+
+    This is Chernoff's bound on a Poisson count. It decides for a purified protein, which has no rivals.
+    """
+    expected = accepted_decoys + 1.0
+    count = np.maximum(peptides, expected)
+    return np.exp(count - expected - count * np.log(count / expected))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from mzpilot.search.fdr import ACCEPTED_Q, q_values
+from mzpilot.search.fdr import ACCEPTED_Q, chance_all_wrong, q_values
 
 DECOY_PREFIX = "DECOY_"
 
@@ -50,9 +50,9 @@ def _picked_q(psms: pl.DataFrame, key: str, name: str) -> pl.DataFrame:
         .sort("score", "is_decoy", descending=True)
         .unique(key, keep="first", maintain_order=True)
     )
-    return best.select(
-        key, "is_decoy", pl.Series(name, q_values(best["score"].to_numpy(), best["is_decoy"].to_numpy()))
-    )
+    null = psms.filter("is_decoy").group_by("sequence").agg(pl.col("score").max())["score"].to_numpy()
+    q = q_values(best["score"].to_numpy(), best["is_decoy"].to_numpy(), null)
+    return best.select(key, "is_decoy", pl.Series(name, q))
 
 
 def infer_proteins(psms: pl.DataFrame) -> pl.DataFrame:
@@ -72,8 +72,11 @@ def infer_proteins(psms: pl.DataFrame) -> pl.DataFrame:
         grouped = grouped.join(
             _picked_q(grouped, key, name), [key, "is_decoy"], "left", maintain_order="left"
         )
+    own = pl.col("sequence").filter(is_accepted & pl.col("is_unique")).n_unique().over("leader", "is_decoy")
+    decoys = psms.filter(is_accepted, "is_decoy")["sequence"].n_unique()
+    bound = pl.Series(chance_all_wrong(grouped.select(own).to_series().to_numpy(), decoys))
     return grouped.drop("leader").with_columns(
         pl.col("peptide_q_value").fill_null(1.0),
         pl.when(is_accepted).then(pl.col("protein_group", "is_unique")),
-        pl.when(is_accepted).then(pl.col("protein_q_value").fill_null(1.0)),
+        pl.when(is_accepted).then(pl.min_horizontal("protein_q_value", bound)),
     )
