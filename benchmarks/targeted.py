@@ -51,9 +51,11 @@ def _peer_peaks(traces):
             area = integrator.integratePeak(raw, arrays["leftWidth"][top], arrays["rightWidth"][top]).area
             lead = heights[top] / np.delete(heights, top).max(initial=1e-9)
             found = apexes_s[top] / 60, area, lead, heights[top] / max(np.median(trace.intensity), 1)
-        rows.append((round(trace.header.precursor_mz, 6), round(trace.header.product_mz, 6), *found))
+        rows.append((trace.header.precursor_mz, trace.header.product_mz, *found))
     names = "precursor_mz", "product_mz", "peer_min", "peer_area", "lead", "prominence"
-    return pl.DataFrame(rows, dict.fromkeys(names, float), orient="row")
+    return pl.DataFrame(rows, dict.fromkeys(names, float), orient="row").with_columns(
+        pl.col(names[:2]).round(6)
+    )
 
 
 def _timed(work):
@@ -221,13 +223,18 @@ def notice(folder):
     figure("Alert if the list is never loaded", "before a peak leaves", measured, "", bool(warned))
 
 
+def _demo_seconds(folder):
+    before_s = sum(os.times()[2:4])
+    return seconds_of("demo", "--out", folder / "demo"), sum(os.times()[2:4]) - before_s
+
+
 def demo(folder):
     os.environ["MZPILOT_CACHE"] = str(folder / "cache")
-    cold_s, warm_s = (seconds_of("demo", "--out", folder / "demo") for _ in range(2))
+    (cold_s, cold_cpu_s), (warm_s, warm_cpu_s) = (_demo_seconds(folder) for _ in range(2))
     figure(
         "`mzpilot demo`, both halves",
         "under 45 s",
-        f"{cold_s:.0f} s with compiling, {warm_s:.0f} s later",
+        f"{cold_s:.0f} s ({cold_cpu_s:.0f} s of CPU) with compiling, {warm_s:.0f} s ({warm_cpu_s:.0f}) later",
         "",
         cold_s < 45,
     )

@@ -10,7 +10,7 @@ from mzpilot.daemon.children import listen_to_parent, lower_priority, tell_paren
 from mzpilot.errors import UserError
 from mzpilot.streaming.playback import Delivery, play_file, send_run
 
-_INJECTION_S = 0.4  # time enough to watch
+_INJECTION_S = 0.3  # time enough to watch
 
 
 class Feed(msgspec.Struct):

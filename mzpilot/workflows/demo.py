@@ -29,7 +29,7 @@ from mzpilot.simulation.tables import injection_sheet
 COHORT_FOLDER = "cohort"
 RUN_NAME = "simulated-tmt10"
 _DURATION_MIN = 10.0
-SPEED = _DURATION_MIN * 60 / 12  # the run takes 12 s, which is time enough to watch it
+SPEED = _DURATION_MIN * 60 / 10  # the run takes 10 s, which is time enough to watch it
 _TARGETED_MIN = 20.0
 _LOAD_EVERY = 7  # injections
 _DISCOVERY = CohortSpec(

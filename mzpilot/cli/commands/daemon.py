@@ -1,5 +1,6 @@
 """Commands that start the daemon: `run`, `serve`, `demo`, and `init` and `keys` to set it up."""
 
+import contextlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -97,33 +98,32 @@ def demo(*, out: Path = Path("mzpilot-demo"), seed: int = 0, no_dashboard: bool 
     no_dashboard
         Print only the result.
     """
+    from mzpilot.daemon.children import Child
     from mzpilot.daemon.feeder import Feed
     from mzpilot.daemon.launch import serve_feed
+    from mzpilot.domain.settings import Settings
     from mzpilot.streaming.address import ANY_FREE_PORT
-    from mzpilot.workflows.demo import (
-        SPEED,
-        compare_calls_with_truth,
-        compare_with_truth,
-        prepare_cohort,
-        prepare_demo,
-    )
+    from mzpilot.workflows.demo import SPEED, compare_calls_with_truth, compare_with_truth, prepare_demo
+
+    def show(settings: Settings, cohort: str | None = None) -> "Status":
+        feed = Feed([], None if no_dashboard else SPEED, seed, cohort=cohort)
+        session = serve_feed(settings, _out(settings), ANY_FREE_PORT, feed, not no_dashboard, note)
+        _close_session(session, 1)
+        return session.status
 
     note("These data are simulated: a TMT10 run of five control and five treated samples.")
-    settings = prepare_demo(out, seed)
-    feed = Feed([], None if no_dashboard else SPEED, seed)
-    session = serve_feed(settings, _out(settings), ANY_FREE_PORT, feed, not no_dashboard, note)
-    _close_session(session, 1)
-    say(compare_with_truth(session.status.experiment, seed))
-
-    if not session.status.experiment.hits:
-        return
-    note("\nNext, a simulated MRM cohort on that list. A panel is first discovered on 200 other subjects.")
-    settings = prepare_cohort(_out(settings), seed)
-    feed.cohort = settings.daemon.out
-    session = serve_feed(settings, _out(settings), ANY_FREE_PORT, feed, not no_dashboard, note)
-    _close_session(session, 1)
-    if session.status.cohort:
-        say(compare_calls_with_truth(session.status.cohort))
+    first = prepare_demo(out, seed)
+    with contextlib.closing(Child("demo_panel", Settings)) as discoverer:
+        say(compare_with_truth(show(first).experiment, seed))
+        note(
+            "\nNext, a simulated MRM cohort on that list. Its panel is first discovered on 200 other subjects."
+        )
+        discoverer.send((first.daemon.out, seed))
+        second = discoverer.replies.get()
+    if not second:
+        raise UserError("No panel could be discovered on that list. Try another --seed.")
+    if cohort := show(second, second.daemon.out).cohort:
+        say(compare_calls_with_truth(cohort))
 
 
 def init(path: Path = Path("mzpilot.toml"), /) -> None:
