@@ -239,4 +239,4 @@ def shifted_ions(integrals: Sequence[Integral], reference: Floats, tolerance: fl
     doubt = widths_s * np.array([each.noise for each in integrals])
     doubt = 2 * np.hypot(doubt, reference * _quantile(doubt[is_known] / reference[is_known]))
     is_high, is_low = areas > expected * (1 + tolerance) + doubt, areas < expected / (1 + tolerance) - doubt
-    return is_known & (is_high | is_low)
+    return (is_clear & is_high) | (is_known & is_low)

@@ -115,9 +115,7 @@ def demo(*, out: Path = Path("mzpilot-demo"), seed: int = 0, no_dashboard: bool 
     first = prepare_demo(out, seed)
     with contextlib.closing(Child("demo_panel", Settings)) as discoverer:
         say(compare_with_truth(show(first).experiment, seed))
-        note(
-            "\nNext, a simulated MRM cohort on that list. Its panel is first discovered on 200 other subjects."
-        )
+        note("\nNext, a simulated MRM cohort on that list. Its panel is discovered on 200 other subjects.")
         discoverer.send((first.daemon.out, seed))
         second = discoverer.replies.get()
     if not second:
