@@ -7,6 +7,7 @@ from collections.abc import Callable
 from mzpilot.chemistry.masses import CARBON_13, DEUTERIUM, NITROGEN_15, RESIDUES
 from mzpilot.chemistry.modifications import MODIFICATIONS, find_modification, modification_mass
 from mzpilot.chemistry.peptide import Peptide
+from mzpilot.chemistry.spellings import SCIEX_CODES, spelled_out
 from mzpilot.errors import UserError
 
 # Residues, UniMod number and mass shift, the commonest for a residue first.
@@ -20,21 +21,7 @@ LABELS = [
     ("F", 269, 9 * CARBON_13 + NITROGEN_15),
     ("A", 1297, 3 * CARBON_13 + NITROGEN_15),
 ]
-_SCIEX_CODES = {
-    "Carbamidomethyl": "CAM",
-    "Oxidation": "Oxi",
-    "Phospho": "Pho",
-    "Deamidated": "Dea",
-    "Acetyl": "1Ac",
-    "Methylthio": "MSH",
-    "Gln->pyro-Glu": "PGQ",
-    "Glu->pyro-Glu": "PGE",
-}
-_SPELLINGS = (
-    {code.lower(): MODIFICATIONS[name].mass for name, code in _SCIEX_CODES.items()}
-    | {f"unimod:{unimod}": mass for _, unimod, mass in LABELS}
-    | {"ox": MODIFICATIONS["Oxidation"].mass, "ph": MODIFICATIONS["Phospho"].mass}
-)
+_LABEL_MASSES = {f"unimod:{unimod}": mass for _, unimod, mass in LABELS}
 _N_TERMINAL = ("Acetyl", "Carbamyl", "Dimethyl", "TMT6plex", "TMTpro", "iTRAQ4plex", "iTRAQ8plex")
 
 # A tag in parentheses is no modification if it is the `(heavy)` or `(+2)` that closes a compound's name.
@@ -81,7 +68,7 @@ def sciex_sequence(peptide: Peptide) -> str:
 
     def spell(mass: float) -> str:
         known = find_modification(mass)
-        return _SCIEX_CODES.get(known.name if known else "", f"{mass:+.6f}".replace(".", "_"))
+        return SCIEX_CODES.get(known.name if known else "", f"{mass:+.6f}".replace(".", "_"))
 
     return _on_residues(peptide, spell)
 
@@ -124,11 +111,11 @@ def _placed(position: int, residue: str, mass: float) -> tuple[int, float]:
 
 
 def _shift(tag: str, residue: str) -> float:
-    if tag.lower() in _SPELLINGS:
-        return _SPELLINGS[tag.lower()]
+    if tag.lower() in _LABEL_MASSES:
+        return _LABEL_MASSES[tag.lower()]
     number = re.fullmatch(r"([+-]?)(\d+)(?:[._](\d+))?", tag)
     if not number:
-        return modification_mass(re.sub(r" \(.*\)$", "", tag))  # "Oxidation (M)"
+        return modification_mass(spelled_out(tag))
     mass = modification_mass(tag.replace("_", "."))
     if not number[1] and residue and mass > RESIDUES[residue] - 19:
         mass -= RESIDUES[residue]  # C[160] is the whole residue

@@ -10,8 +10,8 @@ import polars as pl
 from mzpilot.chemistry.masses import RESIDUES, formula_mass
 from mzpilot.chemistry.modifications import MODIFICATIONS, ModificationRule, find_modification
 from mzpilot.chemistry.peptide import Peptide
+from mzpilot.chemistry.spellings import spelled_out
 from mzpilot.errors import UserError
-from mzpilot.formats.tables import column_key
 
 ALKYLATION = ModificationRule.parse("C=Carbamidomethyl")
 _ROUNDING_DA = 0.051
@@ -20,22 +20,8 @@ _ROUNDED = re.compile(r"([+-]?)\d+(?:\.(\d{1,3}))?")
 _FLANKED = re.compile(r"^[A-Z-]\.(?=[A-Zn\[])(.+)\.[A-Z-]$")
 # A tag in either kind of bracket, which may name its sites in an inner pair: (Oxidation (M)).
 _TAG = re.compile(r"[\[(]((?:[^\[\]()]|\([^()]*\))+)[\])]")
-_SHORT_NAMES = {
-    "ac": "Acetyl",
-    "1ac": "Acetyl",
-    "cam": "Carbamidomethyl",
-    "de": "Deamidated",
-    "dea": "Deamidated",
-    "deamidation": "Deamidated",
-    "gl": "Gln->pyro-Glu",
-    "pgq": "Gln->pyro-Glu",
-    "pge": "Glu->pyro-Glu",
-    "msh": "Methylthio",
-    "ox": "Oxidation",
-    "oxi": "Oxidation",
-    "ph": "Phospho",
-    "pho": "Phospho",
-}
+# MaxQuant writes `gl` for all three: GG on a Lys, and these before the first residue.
+_PYRO_FORMS = {"Q": "Gln->pyro-Glu", "E": "Glu->pyro-Glu"}
 
 
 def _unrounded(tag: str, residue: str) -> str:
@@ -56,8 +42,11 @@ def _unrounded(tag: str, residue: str) -> str:
 
 
 def _proforma_tag(found: re.Match[str]) -> str:
-    name = _unrounded(re.sub(r"\s+\(.*\)$", "", found[1]), found.string[: found.start()][-1:])
-    return f"[{_SHORT_NAMES.get(column_key(name), name) if name[-1:].isalpha() else name}]"
+    residue = found.string[: found.start()][-1:]
+    if found[1].lower() == "gl" and residue != "K":
+        site = residue if residue.isalpha() else found.string[found.end() :][:1]
+        return f"[{_PYRO_FORMS.get(site, found[1])}]"
+    return f"[{_unrounded(spelled_out(found[1]), residue)}]"
 
 
 def parse_notation(text: str) -> Peptide:

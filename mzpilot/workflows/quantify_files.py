@@ -11,6 +11,7 @@ import polars as pl
 from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.kits import KITS
 from mzpilot.chemistry.modifications import MODIFICATIONS
+from mzpilot.chemistry.spellings import MAXQUANT_CODES
 from mzpilot.domain.findings import Alert
 from mzpilot.domain.reporters import ReporterTable
 from mzpilot.domain.settings import Settings
@@ -34,7 +35,6 @@ from mzpilot.workflows.run_folders import PSMS, SCANS, read_evidence, run_folder
 
 _SIGNIFICANT_Q = 0.05
 _LIST_HEADERS = ("protein", "proteins", "accession", "name")
-_MAXQUANT_MARKS = {"Phospho": "ph", "Acetyl": "ac", "Oxidation": "ox", "GG": "gl"}
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def _split_modified(tables: Sequence[ReporterTable], name: str) -> list[Reporter
     known = next((each for key, each in MODIFICATIONS.items() if key.casefold() == name.casefold()), None)
     marks = [name]
     if known:
-        marks += [f"{known.mass:.4f}"[:-1], f"({_MAXQUANT_MARKS.get(known.name, known.name)})"]
+        marks += [f"{known.mass:.4f}"[:-1], f"({MAXQUANT_CODES.get(known.name, known.name)})"]
     has_it = pl.col("peptide").str.contains_any(marks, ascii_case_insensitive=True)
     if known and known.name == "Phospho":
         has_it |= pl.col("peptide").str.contains(r"^[^ .]*p[STY]") & ~pl.col("peptide").str.contains(" ")

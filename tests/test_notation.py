@@ -1,0 +1,26 @@
+"""Other programs' spellings of modifications, which tables and transition lists share."""
+
+import pytest
+
+from mzpilot.chemistry.peptide import Peptide
+from mzpilot.export.notation import peptides_in
+from mzpilot.formats.peptide_notation import parse_notation
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("AM(ox)C[CAM]K", "AM[Oxidation]C[Carbamidomethyl]K"),
+        ("AM(Oxidation (M))N(de)K", "AM[Oxidation]N[Deamidated]K"),
+        ("[1Ac]-AS[Pho]K", "[Acetyl]-AS[Phospho]K"),
+        ("AK(gl)LR", "AK[GG]LR"),
+    ],
+)
+def test_both_readers_know_the_short_names(written, meant):
+    assert parse_notation(written) == Peptide.parse(meant)
+    assert peptides_in(written) == (Peptide.parse(meant),)
+
+
+def test_maxquants_gl_before_the_first_residue_follows_that_residue():
+    assert parse_notation("_(gl)QALK_") == Peptide.parse("[Gln->pyro-Glu]-QALK")
+    assert parse_notation("_(gl)EALK_") == Peptide.parse("[Glu->pyro-Glu]-EALK")
