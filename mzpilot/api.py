@@ -245,13 +245,13 @@ def discover_panel(
     from mzpilot.models.panel.options import Choices, Options
     from mzpilot.workflows import panel
 
-    chosen = {
+    chosen: dict[str, Any] = {
         field.name: _several(flags.pop(field.name)) if field.default == () else flags.pop(field.name)
         for field in dataclasses.fields(Choices)
         if field.name in flags
     }
     files = panel.CohortFiles(Path(cohort), _path(samples), _several(covariates))
-    choices, options = Choices(case=case, **chosen), Options(**flags)  # type: ignore[arg-type]
+    choices, options = Choices(case=case, **chosen), Options(**flags)
     found, lines = panel.discover_panel(files, choices, options, Path(out), jobs, on_note=_log.warning)
     _log.info("\n".join(lines))
     _warn(found.warnings)

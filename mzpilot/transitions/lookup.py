@@ -70,7 +70,8 @@ class SequenceLookup:
         )
         there = self._words[places] & mask
         order = there.argsort()
-        low, high = (there[order].searchsorted(heads, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        ordered = there[order]
+        low, high = ordered.searchsorted(heads, "left"), ordered.searchsorted(heads, "right")
         key = np.repeat(np.arange(len(keys)), high - low)
         start = places[order[np.arange(len(key)) - (np.cumsum(high - low) - high)[key]]]
         protein = self._offsets.searchsorted(start, "right") - 1

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import msgspec
 import polars as pl
@@ -49,7 +49,7 @@ class _Replay:
         if self._sizes:
             self._spool.seek(0)
             for done, size in enumerate(self._sizes):
-                yield decode_request(msgspec.msgpack.decode(self._spool.read(size)))[1]  # type: ignore[misc]
+                yield cast(Scan, decode_request(msgspec.msgpack.decode(self._spool.read(size)))[1])
                 self._on_progress(done, len(self._sizes))
             return
         try:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mzpilot.chemistry.kits import CHANNELS, Kit
-from mzpilot.domain.findings import Alert
+from mzpilot.domain.findings import Alert, Severity
 from mzpilot.quant.composition import Floats
 from mzpilot.workflows.checks.reporters import is_mostly_fused, is_pulled
 from mzpilot.workflows.checks.run import TOO_FEW_SCANS, Flags, Outcome, Rows, Run, Unchecked, once_a_run
@@ -185,6 +185,6 @@ def leakage(run: Run) -> Outcome:
             action = (
                 "Check the sample sheet and the lot sheet; then look for carry-over or a contaminated tag."
             )
-            severity = "fault" if typical > SAMPLE_LEVEL else "warning"
-            alerts.append(trouble.alert(severity, "leakage", message, action, subject=name))  # type: ignore[arg-type]
+            severity: Severity = "fault" if typical > SAMPLE_LEVEL else "warning"
+            alerts.append(trouble.alert(severity, "leakage", message, action, subject=name))
     return alerts

@@ -18,7 +18,6 @@ from mzpilot.workflows.checks.run import (
 from mzpilot.workflows.checks.trouble import Detector, Trouble
 from mzpilot.workflows.measures import median
 
-NO_KIT = Unchecked("no reporter ions were found")
 _MIN_SHARE_WITH_REPORTERS = 0.1
 # A gradient starts with solvent, which gives no reporters either.
 _PATIENCE_MIN, _PATIENCE_SCANS = 25.0, 200
