@@ -10,10 +10,11 @@ import numpy as np
 from figures import DATA, HUMAN_FASTA, figure, run_parts, seconds_of
 from sklearn.metrics import roc_auc_score
 
-from mzpilot.chemistry.proteases import RULES
+from mzpilot.chemistry.proteases import RULES, digest
 from mzpilot.domain.class_tasks import TASKS
 from mzpilot.formats.fasta import read_fasta
-from mzpilot.models.classes.digests import Flaws, select
+from mzpilot.models.classes.calls import MIN_MASSES, MIN_PROBABILITY_ALONE
+from mzpilot.models.classes.digests import CARBAMIDOMETHYL, Flaws, MassLists, select
 from mzpilot.models.classes.examples import simulated_digests
 from mzpilot.models.classes.features import STANDARD_PROTEASES
 from mzpilot.models.classes.model import ClassModel, equation_name
@@ -22,6 +23,7 @@ from mzpilot.models.classes.scoring import Answers
 from mzpilot.models.classes.training import FoldNetworks, fit_paper, fit_robust, training_folds
 from mzpilot.models.training.export import network_layers
 from mzpilot.workflows.classify_data import public_set, read_labelled
+from mzpilot.workflows.public_data import RESPONSE_SETS, PublicData
 
 # K alone, alpha against beta: the reference that comes with the data, and the paper's on its own data.
 K_ALONE = {
@@ -50,13 +52,22 @@ TARGETS = {"alpha-beta": 0.985, "transmembrane": 0.95, "multi-pass": 0.93, "diso
 # Boosted trees and logistic regression on 25 features of each of the same four digests.
 BASELINES = dict(zip(TASKS, (0.983, 0.946, 0.840, 0.922, 0.917, 0.714, 0.819, "44.9%", "55.7%"), strict=True))
 UNSEEN_FOLDS = (3, 4)  # features and settings were chosen on the others
-TYPICAL = Flaws(missing=0.3, foreign=0.2, missed_cleavages=1, partial_share=0.3, error_ppm=5, alkylated=True)
+TYPICAL = Flaws(
+    missing=0.3,
+    foreign=0.2,
+    missed_cleavages=1,
+    partial_share=0.3,
+    error_ppm=5,
+    fading_da=2500,
+    alkylated=True,
+)
 CURVES = {
     "distinct masses of 500-4,000 Da": Flaws(),
     **{f"{share:.0%} missing": Flaws(missing=share) for share in (0.1, 0.3, 0.5, 0.7)},
     **{f"{share:.0%} foreign": Flaws(foreign=share) for share in (0.1, 0.2, 0.4)},
     **{f"up to {count} missed": Flaws(missed_cleavages=count) for count in range(1, 6)},
     **{f"{ppm} ppm error": Flaws(error_ppm=ppm) for ppm in (5, 20, 50)},
+    "heavy and hydrophobic lost": Flaws(fading_da=2500),
     "typical": TYPICAL,
 }
 
@@ -75,11 +86,14 @@ def labelled(task):
     return public_set(DATA, task)
 
 
+def networks(task):
+    return FoldNetworks(network_layers(ClassModel.shipped(task).file), training_folds(labelled(task)))
+
+
 def held_out(task, flaws, proteases=STANDARD_PROTEASES, seed=1):
-    networks = FoldNetworks(network_layers(ClassModel.shipped(task).file), training_folds(labelled(task)))
     data = labelled(task).held_out()
     digests = simulated_digests(data.proteins, proteases, flaws, seed)
-    return Answers(networks.probabilities(digests, flaws is None, data.fold), data.label)
+    return Answers(networks(task).probabilities(digests, flaws is None, data.fold), data.label)
 
 
 def interval(answers):
@@ -149,6 +163,45 @@ def curves(folder):
         row(name, *(f"{held_out(task, flaws).accuracy().auc:.3f}" for task in TARGETS), f"{k_auc:.3f}")
 
 
+def identified_masses(proteins):
+    """Each protein's tryptic peptides that real LC-MS runs of lysates identified, as a list of masses."""
+    public = PublicData(DATA)
+    tables = [public.table("peptides/response", name).table for name in RESPONSE_SETS]
+    seen = {sequence for table in tables for sequence in table["peptide"]}
+    found = digest(proteins.residues, proteins.offsets, missed_cleavages=2, min_length=6)
+    sequences = found.sequences(proteins.residues)
+    mass = found.mass + CARBAMIDOMETHYL * np.array([sequence.count("C") for sequence in sequences])
+    is_seen = np.array([sequence in seen for sequence in sequences])
+    return MassLists.gather(found.protein[is_seen], mass[is_seen], len(proteins)).as_peaks()
+
+
+def real(folder):
+    row(
+        "Task",
+        "Proteins",
+        "Identified peptides",
+        "Right, of those sure enough to call",
+        "Stated",
+        "Calibration error",
+    )
+    for task in ("transmembrane", "membrane"):
+        data = labelled(task).held_out()
+        lists = identified_masses(data.proteins)
+        rows = lists.counts >= MIN_MASSES
+        answers = Answers(
+            networks(task).probabilities({"trypsin": lists}, False, data.fold)[rows], data.label[rows]
+        )
+        is_sure = answers.probabilities.max(axis=1) >= MIN_PROBABILITY_ALONE
+        is_right = answers.probabilities.argmax(axis=1) == answers.label
+        right = ", ".join(
+            f"{is_right[own].sum()} of {own.sum()}"
+            for own in (is_sure & (answers.label == at) for at in (0, 1))
+        )
+        stated = "{:.3f} / {:.1%}".format(*ClassModel.shipped(task).accuracy(["trypsin"], False))
+        counts = " and ".join(map(str, np.bincount(answers.label)))
+        row(task, counts, both(answers), right, stated, f"{answers.calibration_error():.3f}")
+
+
 def speed(folder):
     def timed(name, *arguments, limit_s=None):
         before = sum(os.times()[2:4])
@@ -167,4 +220,4 @@ def speed(folder):
 
 
 if __name__ == "__main__":
-    run_parts(paper, targets, tasks, curves, speed)
+    run_parts(paper, targets, tasks, curves, real, speed)

@@ -65,7 +65,7 @@ def test_the_chain_asks_only_what_follows(folder):
     table = classify("--fasta", "p.fasta")
     asked = dict(table.group_by("id").agg("task").rows())
     assert table.filter(id="channel")["call"].to_list() == ["membrane", "transmembrane", "alpha", "multi"]
-    assert asked["enzyme"] == ["membrane", "nucleus", "disorder"] and asked["short"] == ["membrane"]
+    assert asked["enzyme"] == ["membrane", "nucleus"] and asked["short"] == ["membrane"]
 
 
 @pytest.mark.parametrize("shift", [0, PROTON])
@@ -101,6 +101,14 @@ def test_a_flawed_peak_list_is_called_and_a_prior_follows_bayes_rule(folder):
 def test_no_call_says_why(folder, spoil, flags, reason):
     table = classify(*listed({name: spoil(masses) for name, masses in measured(Flaws()).items()}), *flags)
     assert table["call"].to_list() == ["no call"] and reason in table["reason"][0]
+
+
+def test_one_peak_list_needs_higher_odds_for_a_call(folder):
+    flags = [*listed({"trypsin": measured(Flaws())["trypsin"]}), "--task", "transmembrane"]
+    sure = classify(*flags).row(0, named=True)
+    odds = 0.7 / 0.3 * sure["p_soluble"] / sure["p_transmembrane"]
+    unsure = classify(*flags, "--prior", f"transmembrane={odds / (1 + odds)}").row(0, named=True)
+    assert (sure["call"], unsure["call"]) == ("transmembrane", "no call") and "0.8" in unsure["reason"]
 
 
 @pytest.mark.parametrize(
@@ -167,10 +175,10 @@ def test_a_run_without_survey_scans_gets_no_call(folder):
     assert table["call"].to_list() == ["no call"] and "no MS1 scans" in table["reason"][0]
 
 
-def test_the_daemon_calls_real_albumin_soluble_as_the_command_does(data, folder):
+def test_the_daemon_finds_real_albumin_likelier_soluble_as_the_command_does(data, folder):
     run = data / "runs/dda/bsa1_orbitrap_xl.mzML.gz"
     expected = classify("--masses", f"trypsin={run}", "--task", "transmembrane")
-    assert expected["call"].to_list() == ["soluble"]
+    assert expected["p_soluble"][0] > 0.5
     flags = ["--purified-protein", "transmembrane", "--tags", "none", "--no-dashboard"]
     assert main(["run", str(run), "--out", "out", *flags]) == 0
     (written,) = folder.glob("out/*/class.tsv")

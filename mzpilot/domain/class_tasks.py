@@ -30,7 +30,6 @@ CHAIN_STEPS: dict[str, tuple[str, str] | None] = {
     "alpha-beta": ("transmembrane", "transmembrane"),
     "multi-pass": ("alpha-beta", "alpha"),
     "nucleus": ("membrane", "soluble"),
-    "disorder": ("membrane", "soluble"),
 }
 
 

@@ -61,7 +61,7 @@ def _from_table(table: Table) -> MassList:
     return MassList(mass[is_given], None if names is _MASS else int(names is not _NEUTRAL), intensity)
 
 
-def _bare(path: Path, rows: list[tuple[int, list[str]]]) -> MassList:
+def _bare(path: Path, rows: list[tuple[int, list[str]]], separator: str) -> MassList:
     """A mass on each line, perhaps with an intensity after it; or all the masses on one line."""
     rows = [(line, [word for cell in cells for word in _UNIT.sub("", cell).split()]) for line, cells in rows]
     while rows and not (rows[0][1] and is_number(rows[0][1][0])):  # titles
@@ -69,7 +69,7 @@ def _bare(path: Path, rows: list[tuple[int, list[str]]]) -> MassList:
     if len(rows) == 1:
         rows = [(rows[0][0], [cell]) for cell in rows[0][1]]
     # A single column with decimal commas looks like two columns of whole numbers.
-    if all(len(cells) <= 2 and all(map(str.isdigit, cells)) for _, cells in rows):
+    if separator == "," and all(len(cells) <= 2 and all(map(str.isdigit, cells)) for _, cells in rows):
         rows = [(line, [".".join(cells)]) for line, cells in rows]
     mark = proven_mark(cells[0] for _, cells in rows) or "."
     masses, intensities = [], []
@@ -90,10 +90,11 @@ def _bare(path: Path, rows: list[tuple[int, list[str]]]) -> MassList:
 def read_mass_list(path: Path) -> MassList:
     """Monoisotopic masses from text, CSV or a workbook. m/z with a charge column is turned into MH+."""
     rows = read_rows(path, _MAX_BYTES)
-    table = read_table(path, is_header=_is_header, max_bytes=_MAX_BYTES) if rows else None
-    found = _from_table(table) if table is not None and any(table.columns) else _bare(path, rows)
-    if not len(found.mass):
-        raise UserError(
-            f"{path} lists no masses. Put one on each line, or name a column `neutral mass`, `MH+` or `m/z`."
-        )
-    return found
+    if rows:
+        table = read_table(path, is_header=_is_header, max_bytes=_MAX_BYTES)
+        found = _from_table(table) if any(table.columns) else _bare(path, rows, table.separator)
+        if len(found.mass):
+            return found
+    raise UserError(
+        f"{path} lists no masses. Put one on each line, or name a column `neutral mass`, `MH+` or `m/z`."
+    )

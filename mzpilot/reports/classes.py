@@ -10,7 +10,7 @@ import polars as pl
 from mzpilot.chemistry.masses import STANDARD_RESIDUES
 from mzpilot.domain.proteome import Proteome
 from mzpilot.models.card import Card
-from mzpilot.models.classes.calls import Subjects
+from mzpilot.models.classes.calls import NO_CALL, Subjects
 from mzpilot.models.classes.digests import HIGH_DA, LOW_DA, Floats, MassLists
 from mzpilot.models.classes.paper import exceedance, intervals, k_statistics
 from mzpilot.reports.rendering import write_html
@@ -71,11 +71,12 @@ def _pooled(title: str, unit: str, groups: Mapping[str, list[Floats]]) -> Chart:
 
 def _distributions(table: pl.DataFrame, shown: Subjects, sequences: Proteome | None) -> _Section:
     calls = table.filter(pl.col("task") == table["task"][0])["call"].to_numpy()[: len(shown.ids)]
-    groups = {call: np.flatnonzero(calls == call)[:_PLOTTED_A_CALL].tolist() for call in sorted(set(calls))}
+    plotted = sorted(set(calls) - {NO_CALL}) or [NO_CALL]
+    groups = {call: np.flatnonzero(calls == call)[:_PLOTTED_A_CALL].tolist() for call in plotted}
     paragraphs = [
-        "Residues in random order give an exponential distribution: the straight line. Points above its "
-        "right half are long stretches with no cleavage site, such as a membrane helix makes for Glu-C or "
-        "trypsin. K is the greatest excess over the line."
+        "Residues in random order give a nearly exponential distribution: the straight line. A heavier tail "
+        "means long stretches with no cleavage site, such as a membrane helix makes for Glu-C or trypsin. "
+        "K is the greatest excess over the line."
     ]
     charts = []
     for protease, lists in shown.digests.items():

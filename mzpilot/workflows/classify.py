@@ -64,6 +64,11 @@ class Question:
         return classify_in_chain(self.models, subjects) if others else classify(first, subjects, self.prior)
 
 
+def _leaning(row: dict) -> str:
+    known = [f"{key[2:]} {value:.2f}" for key, value in row.items() if key[:2] == "p_" and value is not None]
+    return f". Probabilities: {', '.join(known)}" if known else ""
+
+
 @dataclass(frozen=True, eq=False)
 class Classified:
     table: pl.DataFrame
@@ -78,7 +83,7 @@ class Classified:
             if not is_one:
                 answer = ", ".join(f"{count:,} {call}" for call, count in counts)
             elif first["reason"]:
-                answer = f"{first['call']} ({first['reason']})"
+                answer = f"{first['call']} ({first['reason']}){_leaning(first)}"
             else:
                 answer = f"{first['call']} (probability {first['p_' + first['call']]:.2f})"
             line = f"{task}: {answer}."

@@ -18,6 +18,9 @@ from mzpilot.models.classes.paper import k_statistics
 NO_CALL = "no call"
 MIN_MASSES = 10
 MIN_ACCURACY = 0.65  # balanced
+# What a call from peak lists needs. Real digests lose their most telling peptides, and from one real tryptic
+# list, calls at lower odds than this were no better than chance.
+MIN_PROBABILITY, MIN_PROBABILITY_ALONE = 0.6, 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +88,10 @@ def classify(model: ClassModel, subjects: Subjects, prior: Mapping[str, float] |
     reasons = np.array(_reasons(model, subjects, counts), object)
     probabilities = np.where(reasons[:, None] == "", odds / odds.sum(axis=1, keepdims=True), np.nan).round(4)
     reasons[reasons == ""] = _unsupported(model, subjects)
+    if not is_complete:
+        least = MIN_PROBABILITY if len(digests) > 1 else MIN_PROBABILITY_ALONE
+        is_close = (reasons == "") & (probabilities.max(axis=1) < least)
+        reasons[is_close] = f"no class reaches a probability of {least}; add another protease's digest"
     accuracy = model.accuracy(digests, is_complete)
     is_measured = is_complete or not model.is_paper
     return pl.DataFrame(

@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mzpilot.chemistry.masses import PROTON, STANDARD_RESIDUES, WATER, formula_mass
-from mzpilot.chemistry.proteases import PROTEASES, digest
+from mzpilot.chemistry.proteases import PROTEASES, Digest, digest
 from mzpilot.domain.proteome import Proteome
 from mzpilot.models.encoding import spans
 
@@ -18,6 +18,12 @@ LOW_DA, HIGH_DA = 500.0, 4000.0  # the part of a peak list that is used
 CARBAMIDOMETHYL = formula_mass(C=2, H=3, N=1, O=1)
 # Roughly the shares of STANDARD_RESIDUES in known proteins.
 BACKGROUND = np.array([83, 14, 55, 67, 39, 71, 23, 59, 58, 97, 24, 41, 47, 39, 55, 66, 54, 69, 11, 28]) / 1000
+HYDROPATHY = np.zeros(256)  # Kyte and Doolittle's, by ASCII code
+HYDROPATHY[list(STANDARD_RESIDUES.encode())] = (
+    *(1.8, 2.5, -3.5, -3.5, 2.8, -0.4, -3.2, 4.5, -3.9, 3.8),
+    *(1.9, -3.5, -1.6, -3.5, -4.5, -0.8, -0.7, 4.2, -0.9, -1.3),
+)
+_STICKY_HYDROPATHY = 20  # summed over a peptide; a membrane helix has about 40
 _SAME_PEAK = 5e-6
 _MICRODALTON = 1e-6
 _MASS_BITS = 43  # up to 8 MDa, which leaves room for a million lists
@@ -85,20 +91,24 @@ def select(proteome: Proteome, rows: NDArray[np.integer]) -> Proteome:
     )
 
 
-def _fragments(proteome: Proteome, protease: str, alkylated: ArrayLike) -> tuple[NDArray[np.int32], Floats]:
-    """Each fragment's protein and mass, in the order of the chain."""
+def _sums(found: Digest, per_residue: NDArray) -> NDArray:
+    running = np.append(0, np.cumsum(per_residue))
+    return running[found.start + found.length] - running[found.start]
+
+
+def _fragments(proteome: Proteome, protease: str, alkylated: ArrayLike) -> Digest:
+    """In the order of each chain."""
     found = digest(proteome.residues, proteome.offsets, PROTEASES[protease], max_length=2**31 - 1)
     if not np.any(alkylated):
-        return found.protein, found.mass
-    running = np.append(0, np.cumsum(proteome.residues == ord("C"), dtype=np.int32))
-    shift = np.broadcast_to(alkylated, len(proteome)) * CARBAMIDOMETHYL
-    cysteines = running[found.start + found.length] - running[found.start]
-    return found.protein, found.mass + cysteines * shift[found.protein]
+        return found
+    shift = np.broadcast_to(alkylated, len(proteome))[found.protein] * CARBAMIDOMETHYL
+    return replace(found, mass=found.mass + shift * _sums(found, proteome.residues == ord("C")))
 
 
 def complete_digests(proteome: Proteome, protease: str, alkylated: ArrayLike = False) -> MassLists:
     """Every fragment of each protein, single residues and repeats included."""
-    return MassLists.gather(*_fragments(proteome, protease, alkylated), len(proteome))
+    found = _fragments(proteome, protease, alkylated)
+    return MassLists.gather(found.protein, found.mass, len(proteome))
 
 
 @functools.cache
@@ -123,7 +133,8 @@ class Flaws:
     partial_share: ArrayLike = 1.0  # of the fragments with a missed cleavage, those that are formed
     error_ppm: ArrayLike = 0.0  # the SD of each mass, and of an offset that the list shares
     low_da: ArrayLike = LOW_DA
-    high_da: ArrayLike = HIGH_DA
+    # Half the peptides of this mass are lost. If it is finite, so are the very hydrophobic, as in LC-MS.
+    fading_da: ArrayLike = np.inf
     alkylated: ArrayLike = False
     protons: ArrayLike = 0  # 1 where MH+ was taken for a neutral mass, and -1 for the reverse
 
@@ -141,7 +152,7 @@ class Flaws:
             partial_share=sometimes(0.6, rng.uniform(0.1, 0.7, count), 1),
             error_ppm=sometimes(0.8, np.exp(rng.uniform(0, np.log(25), count))),
             low_da=sometimes(0.25, rng.uniform(LOW_DA, 900, count), LOW_DA),
-            high_da=sometimes(0.25, rng.uniform(2500, HIGH_DA, count), HIGH_DA),
+            fading_da=sometimes(0.5, rng.uniform(1800, HIGH_DA, count), np.inf),
             alkylated=rng.random(count) < 0.5,
             protons=sometimes(0.04, rng.choice([-1, 1], count)),
         )
@@ -151,20 +162,37 @@ class Flaws:
 
 
 def _with_missed_cleavages(
-    owner: NDArray[np.int32], mass: Floats, most: NDArray, share: NDArray, rng: np.random.Generator
-) -> tuple[NDArray[np.int32], Floats]:
-    owners, masses = [owner], [mass]
-    first, joined = np.arange(len(mass)), mass
-    following = np.append(owner, np.full(int(most.max(initial=0)), -1))
-    for missed in range(1, int(most.max(initial=0)) + 1):
+    found: Digest, most: NDArray, share: NDArray, rng: np.random.Generator
+) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+    """The first and last fragment of each peptide inside the window, and its mass."""
+    first, joined, parts = np.arange(len(found)), found.mass, []
+    owner = np.append(found.protein, np.full(int(most.max(initial=0)) + 1, -1))
+    for missed in range(int(most.max(initial=0)) + 1):
         protein = owner[first]
-        grows = (most[protein] >= missed) & (following[first + missed] == protein) & (joined < HIGH_DA)
-        first, protein = first[grows], protein[grows]
-        joined = joined[grows] + mass[first + missed] - WATER
-        is_formed = (joined >= LOW_DA) & (rng.random(len(first)) < share[protein])
-        owners.append(protein[is_formed])
-        masses.append(joined[is_formed])
-    return np.concatenate(owners), np.concatenate(masses)
+        is_formed = (joined >= LOW_DA) & (joined <= HIGH_DA)
+        if missed:
+            is_formed &= rng.random(len(first)) < share[protein]
+        parts.append((first[is_formed], first[is_formed] + missed, joined[is_formed]))
+        grows = (most[protein] > missed) & (owner[first + missed + 1] == protein) & (joined < HIGH_DA)
+        first = first[grows]
+        joined = joined[grows] + found.mass[first + missed + 1] - WATER
+    firsts, lasts, masses = zip(*parts, strict=True)
+    return np.concatenate(firsts), np.concatenate(lasts), np.concatenate(masses)
+
+
+def _recovered(
+    proteome: Proteome, protease: str, each: dict[str, NDArray], rng: np.random.Generator
+) -> MassLists:
+    """The distinct masses of the peptides that are formed, and that reach the instrument."""
+    found = _fragments(proteome, protease, each["alkylated"])
+    first, last, mass = _with_missed_cleavages(found, each["missed_cleavages"], each["partial_share"], rng)
+    running = np.append(0, np.cumsum(_sums(found, HYDROPATHY[proteome.residues])))
+    excess = (running[last + 1] - running[first] - _STICKY_HYDROPATHY).clip(max=100)
+    owner = found.protein[first]
+    fading_da = each["fading_da"][owner]
+    chance = 1 / (1 + (mass / fading_da) ** 4) / (1 + np.exp(excess / 4) * np.isfinite(fading_da))
+    is_seen = rng.random(len(mass)) < chance
+    return MassLists.gather(owner[is_seen], mass[is_seen], len(proteome)).as_peaks()
 
 
 @functools.cache
@@ -176,10 +204,7 @@ def peak_lists(proteome: Proteome, protease: str, flaws: Flaws, rng: np.random.G
     """What an instrument might report of each protein's digest."""
     count = len(proteome)
     each = {name: np.broadcast_to(value, count) for name, value in vars(flaws).items()}
-    owner, mass = _fragments(proteome, protease, flaws.alkylated)
-    owner, mass = _with_missed_cleavages(owner, mass, each["missed_cleavages"], each["partial_share"], rng)
-    is_inside = (mass >= LOW_DA) & (mass <= HIGH_DA)
-    own = MassLists.gather(owner[is_inside], mass[is_inside], count).as_peaks()
+    own = _recovered(proteome, protease, each, rng)
     own = own.where(rng.random(len(own.mass)) >= each["missing"][own.owner])
 
     added = np.rint(own.counts * each["foreign"] / (1 - each["foreign"])).astype(np.int64)
@@ -189,5 +214,5 @@ def peak_lists(proteome: Proteome, protease: str, flaws: Flaws, rng: np.random.G
     errors = rng.standard_normal(len(holder)) + rng.standard_normal(count)[holder]
     mass = np.append(own.mass, foreign) * (1 + 1e-6 * each["error_ppm"][holder] * errors)
     mass += PROTON * each["protons"][holder]
-    is_seen = (mass >= each["low_da"][holder]) & (mass <= each["high_da"][holder])
+    is_seen = mass >= each["low_da"][holder]
     return MassLists.gather(holder[is_seen], mass[is_seen], count).as_peaks()

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mzpilot.chemistry.masses import WATER
 from mzpilot.models.card import Features
 from mzpilot.models.classes import composition
-from mzpilot.models.classes.digests import Floats, MassLists, complete_digests, random_proteins
+from mzpilot.models.classes.digests import HYDROPATHY, Floats, MassLists, complete_digests, random_proteins
 from mzpilot.models.classes.paper import k_statistics
 
 Singles = NDArray[np.float32]
@@ -36,10 +36,6 @@ _DEFECT_SD = 0.0016  # of a peptide's mass defect, over the root of its mass
 ODD_DEFECT, TELLING_DA = 4.5, 2000.0
 _HELIX_DA = 1700  # long enough to cross a membrane
 _EDGES_DA = (200.0, 350.0, 600.0, 800.0, 1100.0, 1500.0, 2000.0, 2600.0, 3300.0, 4500.0)
-_KYTE_DOOLITTLE = (  # in the order of `composition.FORMS`
-    *(1.8, 2.5, -3.5, -3.5, 2.8, -0.4, -3.2, 4.5, -3.9, 3.8, 1.9),
-    *(-3.5, -1.6, -3.5, -4.5, -0.8, -0.7, 4.2, -0.9, -1.3, 2.5),
-)
 
 _BANDS, _SIDE, _FORMS = len(_EDGES_DA) + 1, 4, len(composition.FORMS)
 # Each block of a digest's numbers: its width, and the least spread that it is scaled by.
@@ -63,7 +59,8 @@ def defect_scores(mass: Floats) -> Floats:
 
 
 def _sums_by_cell(lists: MassLists, cell: NDArray[np.intp], values: Floats, cells: int) -> Floats:
-    return np.bincount(lists.owner * cells + cell, values, len(lists) * cells).reshape(-1, cells)
+    sums = np.bincount(lists.owner * cells + cell, values, len(lists) * cells)
+    return np.asarray(sums, np.float64).reshape(-1, cells)
 
 
 def _sizes(lists: MassLists) -> Floats:
@@ -130,7 +127,7 @@ def _residues(lists: MassLists, protease: str) -> Floats:
     """The hydropathy of the light fragments, and the expected share of each residue in them."""
     kinds, kind = composition.expected_residues(lists.mass, protease)
     counts = lists.reduce(np.add, kinds.take(kind, axis=0))
-    hydropathy = (kinds @ np.array(_KYTE_DOOLITTLE))[kind]
+    hydropathy = (kinds @ HYDROPATHY[list(composition.FORMS.encode())])[kind]
     residues = counts.sum(axis=1) + 10  # ten stand for the prior
     return np.column_stack(
         [

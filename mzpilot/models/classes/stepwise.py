@@ -72,7 +72,8 @@ def _last_wald(equation: Equation, k: Floats, label: Labels) -> float:
 
 def stepwise_logistic(k: Floats, label: Labels, most: int = 4) -> list[Equation]:
     """Of the columns that pass the screen, add the best by Wald's statistic while that is significant."""
-    left, chosen = np.flatnonzero(screen(k, label) < SIGNIFICANCE).tolist(), []
+    left: list[int] = np.flatnonzero(screen(k, label) < SIGNIFICANCE).tolist()
+    chosen: list[int] = []
     steps: list[Equation] = []
     while left and len(steps) < most:
         tried = [fit_equation(k, label, [*chosen, column]) for column in left]
@@ -93,12 +94,13 @@ def _closest_classes(values: Floats, label: Labels) -> float:
 
 def stepwise_discriminant(k: Floats, label: Labels) -> list[Equation]:
     """Add the column that best parts the two closest classes, up to the step with the best accuracy."""
-    left, chosen = np.flatnonzero(screen(k, label) < SIGNIFICANCE).tolist(), []
+    left: list[int] = np.flatnonzero(screen(k, label) < SIGNIFICANCE).tolist()
+    chosen: list[int] = []
     weights = compute_sample_weight("balanced", label)
     steps: list[Equation] = []
     best, kept = 0.0, 0
     while left and len(steps) < kept + _PATIENCE:
-        distances = [_closest_classes(k[:, [*chosen, column]], label) for column in left]
+        distances = [_closest_classes(k.take([*chosen, column], axis=1), label) for column in left]
         chosen.append(left.pop(np.argmax(distances)))
         steps.append(fit_equation(k, label, chosen))
         accuracy = np.average(steps[-1].logits(k).argmax(axis=1) == label, weights=weights)

@@ -152,7 +152,8 @@ def fit_robust(
     data: Labelled, seed: int = 0, progress: Progress = no_progress, related: Labelled | None = None
 ) -> Trained:
     """The mean of the folds' networks. `related` has more proteins of nearly the same classes."""
-    related, halves = related and related.unlike(data.proteins), []
+    related = related and related.unlike(data.proteins)
+    halves: list[list[Layers]] = []
     for is_complete in (True, False):
         progress(len(halves), 3)
         halves.append(_fit_folds(data, related, is_complete, seed))
