@@ -4,13 +4,12 @@ Needs Mono and pythonnet, about two minutes, and 6 GB of free disk.
 """
 
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import psutil
 from daemons import Daemon
-from figures import figure
+from figures import figure, run_parts
 
 from mzpilot.daemon.store import RunStore
 
@@ -60,7 +59,8 @@ def intact_scans(folder):
         return sum(checks), store.progress().info.lost
 
 
-def outage(folder, assemblies):
+def outage(folder):
+    assemblies = stand_in.build(folder).parent
     script = f"await; open outage; scans 1 {SCANS} {PEAKS} {PER_S}; report"
     with Daemon(folder / "out") as daemon:
         daemon.wait_for()
@@ -101,7 +101,8 @@ def outage(folder, assemblies):
     figure("Start to listening", "", f"{start_s:.1f} s")
 
 
-def burst_and_rest(folder, assemblies):
+def burst_and_rest(folder):
+    assemblies = stand_in.build(folder).parent
     script = f"await; open burst; scans 1 {BURST_SCANS} {PEAKS} 1000000"
     with (
         Daemon(folder / "out") as daemon,
@@ -128,7 +129,4 @@ def burst_and_rest(folder, assemblies):
 
 
 if __name__ == "__main__":
-    for part in (outage, burst_and_rest):
-        if part.__name__ in sys.argv or len(sys.argv) == 1:
-            with tempfile.TemporaryDirectory() as scratch:
-                part(Path(scratch), stand_in.build(Path(scratch)).parent)
+    run_parts(outage, burst_and_rest)

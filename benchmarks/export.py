@@ -1,11 +1,9 @@
 """Time `mzpilot export`, start-up included, out to a vendor's list and back in from it."""
 
-import os
 import random
-import tempfile
 from pathlib import Path
 
-from figures import seconds_of
+from figures import figure, run_command, run_parts, wall_and_cpu_s
 
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.domain.assay import Assay, Transition
@@ -29,31 +27,21 @@ def made_up_assay(proteins: int) -> Assay:
     return tuple(rows)
 
 
-def timed(source: Path, instrument: str, output: Path) -> tuple[float, float]:
-    """Wall and CPU seconds."""
-    cpu_before_s = sum(os.times()[2:4])
-    wall_s = seconds_of("export", source, "--instrument", instrument, "-o", output)
-    return wall_s, sum(os.times()[2:4]) - cpu_before_s
-
-
-def main() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for proteins, target_s in SIZES:
-            assay = made_up_assay(proteins)
-            write_assay(assay, folder / "assay.tsv")
-            for source, instrument in (("assay.tsv", "altis"), ("altis.csv", "sciex")):
-                wall, cpu = timed(folder / source, instrument, folder / f"{instrument}.csv")
-                print(
-                    f"{len(assay):,} transitions, {source} to {instrument}: "
-                    f"{wall:.2f} s (CPU {cpu:.2f} s); target {target_s:g} s"
-                )
-            same = sum(
-                (str(back.peptide), back.fragment, back.label) == (str(row.peptide), row.fragment, row.label)
-                for back, row in zip(import_assay(folder / "sciex.csv").assay, assay, strict=True)
-            )
-            print(f"  the same after both steps: {same:,}; target {len(assay):,}")
+def there_and_back(folder: Path) -> None:
+    for proteins, target_s in SIZES:
+        assay = made_up_assay(proteins)
+        write_assay(assay, folder / "assay.tsv")
+        for source, instrument in (("assay.tsv", "altis"), ("altis.csv", "sciex")):
+            flags = "--instrument", instrument, "-o", folder / f"{instrument}.csv"
+            wall_s, cpu_s = wall_and_cpu_s(run_command, "export", folder / source, *flags)
+            name = f"{len(assay):,} transitions, {source} to {instrument}"
+            figure(name, f"{target_s:g} s", f"{wall_s:.2f} s (CPU {cpu_s:.2f} s)", is_met=wall_s <= target_s)
+        same = sum(
+            (str(back.peptide), back.fragment, back.label) == (str(row.peptide), row.fragment, row.label)
+            for back, row in zip(import_assay(folder / "sciex.csv").assay, assay, strict=True)
+        )
+        figure("The same after both steps", f"{len(assay):,}", f"{same:,}", is_met=same == len(assay))
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(there_and_back)

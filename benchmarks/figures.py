@@ -19,11 +19,27 @@ def command(*arguments):
     return [sys.executable, "-m", "mzpilot", *map(str, arguments)]
 
 
+def run_command(*arguments):
+    """Run `mzpilot` quietly. If it fails, end with what it said."""
+    done = subprocess.run(command(*arguments), capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stdout + done.stderr)
+
+
+def clocks_s():
+    """The wall clock, and the CPU time of this process and, where the system counts them, its children."""
+    return time.perf_counter(), time.process_time() + sum(os.times()[2:4])
+
+
+def wall_and_cpu_s(work, *arguments):
+    before = clocks_s()
+    work(*arguments)
+    return tuple(now - then for now, then in zip(clocks_s(), before, strict=True))
+
+
 def seconds_of(*arguments):
     """The wall time of one `mzpilot` command, start-up included."""
-    started_s = time.perf_counter()
-    subprocess.run(command(*arguments), check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    return time.perf_counter() - started_s
+    return wall_and_cpu_s(run_command, *arguments)[0]
 
 
 def figure(name, target, measured, peer="", is_met=True):

@@ -7,7 +7,6 @@ The sampler needs NumPyro, in this environment or in that of the Python named by
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -17,18 +16,14 @@ os.environ.setdefault("POLARS_MAX_THREADS", "1")
 import numpy as np
 import polars as pl
 import quantification_sets as sets
-import quantification_simulated as simulated
+import quantification_simulated as simulation
+from figures import DATA, figure, run_command, run_parts
 
 from mzpilot.chemistry.kits import KITS
 from mzpilot.domain.settings.quant import QuantSettings
 from mzpilot.workflows.quantify_files import quantify_files
 
-DATA = Path(os.environ.get("MZPILOT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 TEST_SEEDS = (101, 201, 301, 401)  # the defaults were chosen on seed 1
-
-
-def report(figure, target, measured, is_met=True):
-    print(f"{figure:66} {target:16} {measured}{'' if is_met else '  MISSED'}", flush=True)
 
 
 def sampler(scratch):
@@ -58,33 +53,33 @@ def sampler(scratch):
         Path(__file__).with_name("quantification_sampler.py"),
     )
     if subprocess.run([python, script, scratch / "in.npz", scratch / "out.npz"]).returncode:
-        return report("The paper's model against NumPyro", "agrees", "not run: no NumPyro", False)
+        return figure("The paper's model against NumPyro", "agrees", "not run: no NumPyro", is_met=False)
     peer = np.load(scratch / "out.npz")
     draws, width = peer["change"], ours["upper95"] - ours["lower95"]
     gap = np.abs(ours["log2_fold_change"].to_numpy() - draws.mean(axis=0)) / ours["sd"].to_numpy()
-    report(
+    figure(
         f"Means against NumPyro, {len(ours)} cells, in SD: median, largest",
         "agrees",
         f"{np.median(gap):.3f}, {gap.max():.2f}",
-        np.median(gap) < 0.1,
+        is_met=np.median(gap) < 0.1,
     )
     for level, ours_width in ((0.95, width), (0.8, ours["upper80"] - ours["lower80"])):
         ratio = ours_width.to_numpy() / np.ptp(
             np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0), axis=0
         )
         low, middle, high = np.quantile(ratio, [0.05, 0.5, 0.95])
-        report(
+        figure(
             f"Width of {level:.0%} intervals over NumPyro's: median (5-95%)",
             "agrees",
             f"{middle:.3f} ({low:.2f}-{high:.2f})",
-            abs(middle - 1) < 0.05,
+            is_met=abs(middle - 1) < 0.05,
         )
     times = peer["seconds"] / min(seconds)
-    report(
+    figure(
         "Faster than NumPyro, by CPU time",
         ">= 100 times",
         f"{times:.0f} ({min(seconds):.3f} s, {peer['seconds']:.0f} s)",
-        times >= 100,
+        is_met=times >= 100,
     )
 
 
@@ -115,29 +110,29 @@ def speed(scratch):
             start, cpu = time.perf_counter(), time.process_time()
             quantify_files([path], QuantSettings(model=model))
             wall, cpu = time.perf_counter() - start, time.process_time() - cpu
-            report(
+            figure(
                 f"{count:,} PSMs of 18 channels, {model} model, file to table",
                 "< 3 s" * is_target,
                 f"{wall:.2f} s ({cpu:.2f} s CPU)",
-                wall < 3 or not is_target,
+                is_met=wall < 3 or not is_target,
             )
         if count <= 100_000:
             start, cpu = time.perf_counter(), sum(os.times()[2:4])
-            simulated.mzpilot("quantify", path, "-o", scratch / "proteins.tsv")
+            run_command("quantify", path, "-o", scratch / "proteins.tsv")
             wall, cpu = time.perf_counter() - start, sum(os.times()[2:4]) - cpu
-            report(
+            figure(
                 "  the command, with start-up and the MSstatsTMT table", "", f"{wall:.2f} s ({cpu:.2f} s CPU)"
             )
 
 
 def fractions(scratch):
-    rows, unmatched, difference = simulated.streamed_against_joined(scratch)
+    rows, unmatched, difference = simulation.streamed_against_joined(scratch)
     measured = f"{rows} rows, {unmatched} unmatched, largest difference {difference:.5f} log2"
-    report(
+    figure(
         "Twelve fractions streamed, against their joined tables",
         "the same",
         measured,
-        not unmatched and difference < 0.01,
+        is_met=not unmatched and difference < 0.01,
     )
 
 
@@ -146,13 +141,13 @@ def _accuracy(name, table, paper, is_compressed):
     gain = 1 - own["error"] / own["error_summed"]
     peers = f"summed {own['error_summed']:.3f}, paper {sets.scores(paper)['error']:.3f}"
     measured = f"{own['error']:.3f}, {gain:.0%} less ({peers}; {own['changed']} cases)"
-    report(
+    figure(
         f"{name}: median log2 error",
         "a third less" if is_compressed else "no worse",
         measured,
-        gain >= is_compressed / 3,
+        is_met=gain >= is_compressed / 3,
     )
-    report(
+    figure(
         "  95% intervals cover: all cases, changed ones",
         "",
         f"{own['coverage']:.1%}, {own['coverage_changed']:.1%} (paper {sets.scores(paper)['coverage']:.1%})",
@@ -164,19 +159,19 @@ def _detection(name, table):
     has_room = 1.4 * own["tp_t"] <= own["changed"]
     is_met = own["tp"] >= 1.4 * own["tp_t"] and own["tp"] > own["tp_moderated"]
     measured = f"{own['tp']} of {own['changed']} (t {own['tp_t']}, moderated t {own['tp_moderated']})"
-    report(
+    figure(
         f"  {name}true positives at 1% FPR",
         "1.4 t, > mod. t" if has_room else "no room",
         measured,
-        is_met or not has_room,
+        is_met=is_met or not has_room,
     )
     if not name:
         share = own["false_calls"] / max(own["calls"], 1)
-        report(
+        figure(
             "  unchanged among calls at q < 0.05",
             "about 5%",
             f"{share:.1%} ({own['false_calls']} of {own['calls']})",
-            share < 0.06,
+            is_met=share < 0.06,
         )
 
 
@@ -202,34 +197,34 @@ def real(scratch):
             _accuracy(f"{name}, held-out proteins", table.filter(unseen), paper.filter(unseen), True)
 
 
-def simulation(scratch):
+def simulated(scratch):
     graded = {}
     for seed in TEST_SEEDS:
-        for name, specs in simulated.experiments(seed).items():
+        for name, specs in simulation.experiments(seed).items():
             graded.setdefault(name, []).append(
-                simulated.graded(specs, list(map(simulated.evidence_of, specs)))
+                simulation.graded(specs, list(map(simulation.evidence_of, specs)))
             )
     for name, tables in graded.items():
-        own = simulated.calibration(pl.concat(tables))
+        own = simulation.calibration(pl.concat(tables))
         detail = f"changed {own['coverage_changed']:.1%}; 80% intervals {own['coverage80']:.1%}"
         measured = f"{own['coverage']:.1%} of {own['cases']} ({detail})"
-        report(f"Simulated {name}: 95% intervals cover", "92-98%", measured, 0.92 <= own["coverage"] <= 0.98)
+        figure(
+            f"Simulated {name}: 95% intervals cover",
+            "92-98%",
+            measured,
+            is_met=0.92 <= own["coverage"] <= 0.98,
+        )
         share = own["false_calls"] / own["calls"]
-        report(
+        figure(
             "  unchanged among calls at q < 0.05",
             "about 5%",
             f"{share:.1%} ({own['false_calls']} of {own['calls']}; {own['changed']} changed)",
-            share < 0.06,
+            is_met=share < 0.06,
         )
-        report("  median log2 error", "", f"{own['error']:.3f} (as measured {own['error_as_measured']:.3f})")
+        figure("  median log2 error", "", f"{own['error']:.3f} (as measured {own['error_as_measured']:.3f})")
 
-
-PARTS = {"sampler": sampler, "speed": speed, "fractions": fractions, "real": real, "simulated": simulation}
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
-        if part in ("sampler", "real") and not DATA.is_dir():
-            report(part, "", "not run: set MZPILOT_DATA", False)
-            continue
-        with tempfile.TemporaryDirectory() as folder:
-            PARTS[part](Path(folder))
+    if not DATA.is_dir():
+        figure("sampler, real", "", "not run: set MZPILOT_DATA", is_met=False)
+    run_parts(speed, fractions, simulated, *((sampler, real) if DATA.is_dir() else ()))

@@ -1,12 +1,11 @@
 """Simulated runs, searched and quantified as the daemon does it."""
 
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from figures import run_command
 
 from mzpilot.domain.lot import LotSheet
 from mzpilot.domain.samples import ChannelSample, SampleSheet
@@ -93,14 +92,6 @@ def calibration(table: pl.DataFrame) -> dict[str, float]:
     ).row(0, named=True)
 
 
-def mzpilot(*arguments):
-    done = subprocess.run(
-        [sys.executable, "-m", "mzpilot", *map(str, arguments)], capture_output=True, text=True
-    )
-    if done.returncode:
-        sys.exit(done.stdout + done.stderr)
-
-
 def streamed_against_joined(scratch: Path) -> tuple[int, int, float]:
     """Rows from the daemon, rows that either table lacks, and the largest difference in log2 change."""
     runs = [RunFiles.at(scratch / f"fraction{number:02}.mzML") for number in range(1, FRACTIONS + 1)]
@@ -109,7 +100,7 @@ def streamed_against_joined(scratch: Path) -> tuple[int, int, float]:
         deliver_run(SimulatedRun(spec), files.mzml)
     sheets = ["--samples", runs[0].beside(".samples.tsv"), "--lot", runs[0].beside(".lot.tsv")]
     live, joined = scratch / "live", scratch / "joined"
-    mzpilot(
+    run_command(
         "run",
         *(files.mzml for files in runs),
         "--fasta",
@@ -128,7 +119,7 @@ def streamed_against_joined(scratch: Path) -> tuple[int, int, float]:
             for files in reversed(runs)
         ]
         pl.concat(tables, how="diagonal").write_csv(joined / name, separator="\t")
-    mzpilot("quantify", joined, *sheets, "-o", joined / "proteins.tsv")
+    run_command("quantify", joined, *sheets, "-o", joined / "proteins.tsv")
     one, other = (pl.read_csv(folder / "proteins.tsv", separator="\t") for folder in (live, joined))
     both = one.join(other, ["protein", "condition"])
     difference = np.abs(both["log2_fold_change"] - both["log2_fold_change_right"]).max()

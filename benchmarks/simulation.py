@@ -4,17 +4,15 @@ The parts are grid, runs, comet, physics and erwinia; by default all. The grid n
 erwinia the public data that MZPILOT_DATA names. simulation_profile.py compares the engines on the grid.
 """
 
-import argparse
 import hashlib
-import os
 import shutil
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import polars as pl
-from simulation_engines import ION_TRAP, OXIDATION, comet, mzpilot, ours, tagged, timed
+from figures import DATA, run_command, run_parts
+from simulation_engines import ION_TRAP, OXIDATION, ours, tagged, timed
+from simulation_engines import comet as search_with_comet
 from simulation_physics import infinite_changes, one_peptide_mix, reporter_heights
 
 from mzpilot.chemistry.kits import KITS
@@ -28,14 +26,12 @@ from mzpilot.simulation.run import RunSpec, SimulatedRun
 from mzpilot.simulation.tables import truth_path
 from mzpilot.workflows.grade import grade_files
 
-DATA = Path(os.environ.get("MZPILOT_DATA", Path(__file__).parents[2] / "shared" / "data"))
-
 
 def grid(folder):
     digests = []
     for _ in range(2):
         with timed("The grid as MS2, in two processes (target: under 120 s)"):
-            mzpilot("simulate", "spectra", "--grid", "--processes", 2, "-o", folder / "grid")
+            run_command("simulate", "spectra", "--grid", "--processes", 2, "-o", folder / "grid")
         files, digest = sorted((folder / "grid").iterdir()), hashlib.sha256()
         for file in files:
             digest.update(file.read_bytes())
@@ -49,7 +45,7 @@ def runs(folder):
     for mode in ("ft-ms2", "sps-ms3", "faims", "label-free", "prm", "mrm"):
         start_s = time.perf_counter()
         with timed(f"60 minutes of {mode} as mzML, with truth"):
-            mzpilot("simulate", "run", "--mode", mode, "--minutes", 60, "-o", folder / "run.mzML")
+            run_command("simulate", "run", "--mode", mode, "--minutes", 60, "-o", folder / "run.mzML")
         pace = 3600 / (time.perf_counter() - start_s)
         rows = pl.read_csv(folder / "run.truth.tsv", separator="\t", infer_schema=False).height
         size_mb = (folder / "run.mzML").stat().st_size / 1e6
@@ -60,9 +56,9 @@ def print_verdict(table, truth):
     print("   ", *grade_files([table], truth).verdict()[:2], flush=True)
 
 
-def peers(folder):
+def comet(folder):
     print("The cleanest condition (target: Comet identifies it)")
-    mzpilot("simulate", "spectra", "-o", folder / "clean")
+    run_command("simulate", "spectra", "-o", folder / "clean")
     spectra, fasta = next((folder / "clean").glob("*.ms2")), folder / "clean" / "proteins.fasta"
     for search in (comet, ours):
         print_verdict(search(spectra, fasta, [OXIDATION]), folder / "clean")
@@ -74,10 +70,10 @@ def peers(folder):
     ):
         print(f"Five minutes of {mode} (target: Comet identifies it)")
         spectra, fasta, truth = folder / f"{mode}.mzML", folder / f"{mode}.fasta", truth_path(folder, mode)
-        mzpilot("simulate", "run", "--mode", mode, "--minutes", 5, "-o", spectra)
+        run_command("simulate", "run", "--mode", mode, "--minutes", 5, "-o", spectra)
         known = pl.read_csv(truth, separator="\t", infer_schema_length=None)["in_fasta"]
         print(f"  {known.mean():.1%} of the precursors are in the FASTA")
-        print_verdict(comet(spectra, fasta, [OXIDATION], **settings), truth)
+        print_verdict(search_with_comet(spectra, fasta, [OXIDATION], **settings), truth)
         print_verdict(ours(spectra, fasta, [OXIDATION], kit), truth)
 
 
@@ -109,7 +105,7 @@ def describe_run(scans, minutes, fasta, folder, **settings):
     injection_ms = np.array([scan.header.injection_ms for scan in ms2])
     sample = [ms2[at] for at in np.linspace(0, len(ms2) - 1, 3000).astype(int)]
     write_ms2(sample, folder / "sample.ms2")
-    table = comet(folder / "sample.ms2", fasta, [OXIDATION], **tagged(kit.tag_mass), **settings)
+    table = search_with_comet(folder / "sample.ms2", fasta, [OXIDATION], **tagged(kit.tag_mass), **settings)
     best = best_matches([(match.scan, match) for match in read_engine_results(table).matches], True).values()
     accepted = [match for match in best if match.q_value <= 0.01 and not match.is_decoy]
     heights = np.array([reporter_heights(sample[match.scan - 1], kit.reporter_mz) for match in accepted])
@@ -158,14 +154,5 @@ def erwinia(folder):
         print(f"| {name} | {value} | {simulated[name]} |")
 
 
-PARTS = {"grid": grid, "runs": runs, "comet": peers, "physics": physics, "erwinia": erwinia}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", default=list(PARTS))
-    parts = parser.parse_args().parts
-    if unknown := set(parts) - PARTS.keys():
-        parser.error(f"{', '.join(unknown)}: choose from {', '.join(PARTS)}")
-    for part in parts:
-        with tempfile.TemporaryDirectory() as scratch, timed(f"All of {part}"):
-            PARTS[part](Path(scratch))
+    run_parts(grid, runs, comet, physics, erwinia)

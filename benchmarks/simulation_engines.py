@@ -1,14 +1,13 @@
 """Running mzpilot and Debian's Comet (`comet-ms`), which shares no code with it, as commands."""
 
 import contextlib
-import os
 import re
 import shutil
 import subprocess
-import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
+
+from figures import clocks_s, run_command
 
 from mzpilot.chemistry.modifications import MODIFICATIONS, ModificationRule
 
@@ -56,25 +55,18 @@ def comet(spectra: Path, fasta: Path, variable: Sequence[ModificationRule] = (),
     return spectra.with_suffix(".txt")
 
 
-def mzpilot(*arguments: object) -> None:
-    subprocess.run(
-        [sys.executable, "-m", "mzpilot", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL
-    )
-
-
 def ours(spectra: Path, fasta: Path, variable: Sequence[ModificationRule], tags: str = "none") -> Path:
     """Search with the defaults but for the modifications. Gives the table of matches."""
     table = spectra.with_suffix(".psms.tsv")
     rules = [part for rule in variable for part in ("--variable-mod", f"{rule.residues}={rule.mass:.6f}")]
-    mzpilot("search", spectra, "--fasta", fasta, "--tags", tags, *rules, "-o", table)
+    run_command("search", spectra, "--fasta", fasta, "--tags", tags, *rules, "-o", table)
     return table
 
 
 @contextlib.contextmanager
 def timed(what: str):
     """Print wall and CPU time, child processes included where the system counts them."""
-    wall, cpu = time.perf_counter(), sum(os.times()[:4])
+    before = clocks_s()
     yield
-    print(
-        f"{what}: {time.perf_counter() - wall:.1f} s wall, {sum(os.times()[:4]) - cpu:.1f} s CPU", flush=True
-    )
+    wall_s, cpu_s = (now - then for now, then in zip(clocks_s(), before, strict=True))
+    print(f"{what}: {wall_s:.1f} s wall, {cpu_s:.1f} s CPU", flush=True)

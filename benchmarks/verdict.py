@@ -6,13 +6,10 @@ The parts are clean, faults, real and speed; by default all. MZPILOT_DATA names 
 import itertools
 import subprocess
 import sys
-import tempfile
-import time
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
-from figures import DATA, ERWINIA_FASTA, ERWINIA_RUN, METHYLTHIO, figure
+from figures import DATA, ERWINIA_FASTA, ERWINIA_RUN, METHYLTHIO, figure, run_parts, wall_and_cpu_s
 from verdict_cases import CLEAN, FAULTY, Case, sample_sheet, yeast_hela_scans
 
 from mzpilot.chemistry.kits import KITS
@@ -69,7 +66,7 @@ def raised(findings):
     return {alert.code for alert in findings.alerts if alert.severity != "note"}
 
 
-def clean():
+def clean(_):
     alarmed, fine, looks = 0, 0, 0
     for seed, case in enumerate(CLEAN, FIRST_SEED):
         scans, inputs = case.simulate(seed)
@@ -101,7 +98,7 @@ def first_flag(case, seed):
     return "never", False
 
 
-def faults():
+def faults(_):
     in_time = 0
     for seed, case in enumerate(FAULTY, FIRST_SEED + len(CLEAN)):
         delay, is_met = first_flag(case, seed)
@@ -121,7 +118,7 @@ def real_inputs(path):
     return Inputs.load(load_settings(None, overrides))
 
 
-def real():
+def real(_):
     verdicts = Counter()
     for path in sorted([*DATA.glob("runs/*/*.mzML.gz"), *DATA.glob("runs/*/*.ms2.gz")]):
         scans, inputs = list(read_spectra(path)), real_inputs(path)
@@ -161,12 +158,6 @@ def real():
     figure("Coalescence in yeast_hela", "found", f"in {found} of 4 runs", is_met=found > 0)
 
 
-def timed(work, *arguments):
-    wall_s, cpu_s = time.perf_counter(), time.process_time()
-    work(*arguments)
-    return time.perf_counter() - wall_s, time.process_time() - cpu_s
-
-
 def repeated(result, scans):
     """The run again and again, as one long run."""
     length, copies = len(result.records), -(-scans // len(result.records))
@@ -179,14 +170,14 @@ def repeated(result, scans):
     return RunResult(result.info, records, result.learned, result.engine, is_final=False)
 
 
-def speed():
+def speed(folder):
     spec = {"mode": "sps-ms3", "kit": "tmtpro18", "faims_cvs": (-40, -60, -80)}
     scans, inputs = Case("long", spec=spec).simulate(FIRST_SEED)
     short = finished(list(scans), inputs)
     for count in (30_000, 300_000):
         result = repeated(short, count)
         psms = len(result.accepted)  # the search's own time is not the verdict's
-        wall_s, cpu_s = timed(run_findings, result, inputs)
+        wall_s, cpu_s = wall_and_cpu_s(run_findings, result, inputs)
         name, measured = (
             f"The verdict on {count:,} scans, {psms:,} PSMs",
             f"{wall_s:.3f} s ({cpu_s:.3f} s CPU)",
@@ -202,17 +193,14 @@ def speed():
         "print(time.perf_counter() - at)"
     )
     import_s = float(subprocess.run([sys.executable, "-c", probe], capture_output=True, check=True).stdout)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "report.html"
-        wall_s, cpu_s = timed(
-            lambda: write_run_report(path, findings, run_detail(result, inputs, quantities))
-        )
-        size_kb = path.stat().st_size / 1e3
+    path = folder / "report.html"
+    wall_s, cpu_s = wall_and_cpu_s(
+        lambda: write_run_report(path, findings, run_detail(result, inputs, quantities))
+    )
+    size_kb = path.stat().st_size / 1e3
     measured = f"{wall_s + import_s:.2f} s ({cpu_s:.2f} s CPU without imports), {size_kb:.0f} kB"
     figure("Erwinia's report, with its imports", "under 0.7 s", measured, is_met=wall_s + import_s < 0.7)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (clean, faults, real, speed)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    run_parts(clean, faults, real, speed)
