@@ -9,5 +9,5 @@ def call(*arguments):
     return main(list(map(str, arguments)))
 
 
-def table(path, **options):
+def read_tsv(path, **options):
     return pl.read_csv(path, separator="\t", infer_schema_length=None, glob=False, **options)

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
-from commands import call, table
+from commands import call, read_tsv
 from daemons import Daemon
 
 from mzpilot import api
@@ -61,15 +61,15 @@ def check_search_and_changes(made):
     assert made.proteome.names == made.run.proteome.names
     assert call("search", "run.mzML", "--fasta", "run.fasta", "-o", "theirs.tsv") == 0
     assert Path("theirs.tsv").read_bytes() == Path("psms.tsv").read_bytes()
-    assert made.found.psms["peptide"].to_list() == table("psms.tsv")["peptide"].to_list()
+    assert made.found.psms["peptide"].to_list() == read_tsv("psms.tsv")["peptide"].to_list()
     assert (
         call("quantify", "psms.tsv", "--samples", "run.samples.tsv", "--lot", "run.lot.tsv", "-o", "p") == 0
     )
     assert made.changes["log2_fold_change"].to_list() == pytest.approx(
-        table("p")["log2_fold_change"].to_list()
+        read_tsv("p")["log2_fold_change"].to_list()
     )
     assert len(made.hits) >= 3
-    assert set(made.hits) <= set(table("run.truth-proteins.tsv").filter("changed")["protein"])
+    assert set(made.hits) <= set(read_tsv("run.truth-proteins.tsv").filter("changed")["protein"])
     for job in (
         lambda: api.search("run.mzML", fasta=Path("run.fasta"), out="run.fasta"),
         lambda: api.quantify("psms.tsv", samples="run.samples.tsv", out="run.samples.tsv"),
@@ -93,7 +93,7 @@ def check_predictions(made):
 
 
 def check_assay(made):
-    assay = table("assay.tsv")
+    assay = read_tsv("assay.tsv")
     assert set(assay["protein"]) == set(made.hits)
     assert set(assay["label"]) == {"light", "heavy"}
     assert [row.product_mz for row in made.plan.assay] == pytest.approx(assay["product_mz"].to_list())
@@ -103,24 +103,24 @@ def check_assay(made):
 
 
 def check_panel(made):
-    planted = table("first/truth/proteins.tsv").filter(pl.col("log2_effect") != 0)["protein"]
+    planted = read_tsv("first/truth/proteins.tsv").filter(pl.col("log2_effect") != 0)["protein"]
     assert len(set(made.discovery.panel.proteins) & set(planted)) >= 2
     assert made.discovery.nested["cooperative"].auc().value > 0.85
     assert made.validation.performance.auc.value > 0.85
     assert call("panel", "score", "panel.onnx", "second", "-o", "scores.tsv") == 0
     assert made.scores.select("sample", "score", "call").equals(
-        table("scores.tsv")["sample", "score", "call"]
+        read_tsv("scores.tsv")["sample", "score", "call"]
     )
     assert len(made.scores) == 40
 
 
 def check_classes(made):
     assert call("classify", "--fasta", "run.fasta", "--task", "transmembrane", "-o", "classes.tsv") == 0
-    assert made.classes.select("id", "call").equals(table("classes.tsv")["id", "call"])
+    assert made.classes.select("id", "call").equals(read_tsv("classes.tsv")["id", "call"])
     masses = [Peptide(piece).mass for piece in re.findall(".*?[KR](?!P)|.+", made.proteome.sequence(0))]
     Path("masses.txt").write_text("\n".join(map(str, masses)))
     assert call("classify", "--masses", "trypsin=masses.txt", "--task", "nucleus", "-o", "one.tsv") == 0
-    ours, theirs = api.classify_masses({"trypsin": np.array(masses)}, "nucleus").table, table("one.tsv")
+    ours, theirs = api.classify_masses({"trypsin": np.array(masses)}, "nucleus").table, read_tsv("one.tsv")
     assert ours.select("^p_.*$").row(0) == pytest.approx(theirs.select("^p_.*$").row(0))
 
 
@@ -134,7 +134,9 @@ def test_the_pages_scan_reaches_a_daemon(tmp_path):
     assert names["scan"].mz.tolist() == [126.1277, 127.1248]
     assert names["scan"].intensity.tolist() == [9e4, 8e4]
     assert (names["sent"].items, [run.scans for run in names["now"].runs]) == (1, [1])
-    assert table(next(tmp_path.glob("*/scans.tsv"))).select("native_id", "rt_min").rows() == [("scan=1", 0.5)]
+    assert read_tsv(next(tmp_path.glob("*/scans.tsv"))).select("native_id", "rt_min").rows() == [
+        ("scan=1", 0.5)
+    ]
 
 
 def test_a_scan_takes_numpy_numbers():

@@ -3,11 +3,11 @@
 import html
 
 import pytest
+from commands import call
 from design_helpers import ACCESSIONS, PRDX, entries, most_at_once, rows_of
 from pyteomics import mass
 
 from mzpilot.chemistry.peptide import Peptide
-from mzpilot.cli.main import main
 from mzpilot.domain.cohort import Analyte
 from mzpilot.formats.assay import read_assay
 from mzpilot.formats.targets import read_targets
@@ -26,7 +26,7 @@ def design(tmp_path, monkeypatch):
     def run(targets, *flags, code=0):
         (tmp_path / "targets.txt").write_text("\n".join(targets))
         listed = ["--targets", "targets.txt"] if targets else []
-        assert main(["design", "--fasta", "db.fasta", *listed, "-o", "assay.tsv", *map(str, flags)]) == code
+        assert call("design", "--fasta", "db.fasta", *listed, "-o", "assay.tsv", *flags) == code
         return read_assay(tmp_path / "assay.tsv") if code == 0 else None
 
     return run
@@ -230,7 +230,7 @@ def test_inputs_are_not_overwritten_and_names_stay_text(design, tmp_path):
     page = (tmp_path / "assay.html").read_text(encoding="utf-8")
     assert "<script>" not in page and html.escape(name) in page
     assert rows_of(tmp_path / "assay.order.tsv")[0]["protein"] == f"'{name}"
-    assert main(["design", "--fasta", "db.fasta", "--targets", "targets.txt", "-o", "targets.txt"]) == 1
+    assert call("design", "--fasta", "db.fasta", "--targets", "targets.txt", "-o", "targets.txt") == 1
     assert (tmp_path / "targets.txt").read_text() == name
 
 
@@ -252,7 +252,7 @@ def test_a_real_run_gives_peptides_and_times(data, tmp_path):
     runs, output = data / "runs/dda", tmp_path / "assay.tsv"
     (tmp_path / "t.txt").write_text("ALBU_BOVIN")
     flags = ["--fasta", runs / "bsa_18mix_sorangium.fasta.gz", "--targets", tmp_path / "t.txt", "-o", output]
-    assert main(["design", *map(str, flags), "--calibrate", str(runs / "bsa1_orbitrap_xl.mzML.gz")]) == 0
+    assert call("design", *flags, "--calibrate", runs / "bsa1_orbitrap_xl.mzML.gz") == 0
     assay = read_assay(output)
     assert all(row.evidence.startswith("observed") and 25 < row.rt_min < 42 for row in assay)
     assert not any("observed fragments" in row.evidence for row in assay)  # they are from an ion trap

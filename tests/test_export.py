@@ -7,11 +7,11 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
+from commands import call
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mzpilot.chemistry.peptide import Peptide
-from mzpilot.cli.main import main
 from mzpilot.domain.assay import Transition
 from mzpilot.domain.instruments import INSTRUMENTS
 from mzpilot.errors import UserError
@@ -148,7 +148,7 @@ def test_an_early_window_starts_at_zero_and_still_covers_the_peak(tmp_path, inst
 
 def test_the_length_of_an_unscheduled_run_is_carried_over(tmp_path):
     source = exported(tmp_path, (*rows_of("LGGNEQVTR"), *PLAIN), "altis", run_length_min=90)
-    assert main(["export", str(source), "--instrument", "exploris", "-o", str(tmp_path / "prm.csv")]) == 0
+    assert call("export", source, "--instrument", "exploris", "-o", tmp_path / "prm.csv") == 0
     assert [row.split(",")[-2:] for row in lines(tmp_path / "prm.csv")[1:]] == [["0", "90"], ["22.5", "26.5"]]
 
 
@@ -271,7 +271,7 @@ def test_a_list_that_cannot_be_trusted_is_refused(tmp_path, text, cause):
 def export(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_assay(ASSAY, tmp_path / "assay.tsv")
-    return lambda words: main(["export", "assay.tsv", "--instrument", *words.split()])
+    return lambda words: call("export", "assay.tsv", "--instrument", *words.split())
 
 
 def test_each_injection_gets_its_own_file(tmp_path, export, capsys):
@@ -380,7 +380,7 @@ SKYLINE_LISTS = [("agilent", "agilent_triggered_skyline"), ("sciex", "sciex_trig
 @pytest.mark.parametrize(("instrument", "name"), SKYLINE_LISTS)
 def test_skylines_lists_are_reproduced_field_for_field(data, tmp_path, instrument, name):
     source, output = data / f"vendor/samples/{name}.csv", tmp_path / "again.csv"
-    assert main(["export", str(source), "--instrument", instrument, "--triggered", "-o", str(output)]) == 0
+    assert call("export", source, "--instrument", instrument, "--triggered", "-o", output) == 0
     assert lines(output) == source.read_text().splitlines()
 
 

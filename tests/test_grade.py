@@ -4,15 +4,14 @@ import importlib
 import shutil
 from pathlib import Path
 
-import polars as pl
 import pytest
+from commands import call, read_tsv
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mzpilot.chemistry.kits import KITS
 from mzpilot.chemistry.masses import STANDARD_RESIDUES
 from mzpilot.chemistry.peptide import Peptide
-from mzpilot.cli.main import main
 from mzpilot.errors import UserError
 from mzpilot.formats.engine_results import parse_peptide
 from mzpilot.simulation.grading import matching_residues
@@ -83,9 +82,9 @@ def truth(tmp_path):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_each_layout_gets_the_same_grades(engine, truth, tmp_path, capsys):
     results = table(tmp_path / "results.txt", ENGINES[engine])
-    assert main(["grade", str(results), "--truth", str(truth), "-o", str(tmp_path / "out")]) == 0
+    assert call("grade", results, "--truth", truth, "-o", tmp_path / "out") == 0
     assert f"{engine} results on 5 spectra" in capsys.readouterr().out
-    assert pl.read_csv(tmp_path / "out" / "grades.tsv", separator="\t").row(0, named=True) == {
+    assert read_tsv(tmp_path / "out" / "grades.tsv").row(0, named=True) == {
         "run": "a",
         "spectra": 5,
         "in_fasta": 5,
@@ -198,7 +197,7 @@ def test_two_engines_are_not_mixed_and_results_are_not_overwritten(truth, tmp_pa
         grade_files([ours, sage], truth)
     folder = table(tmp_path / "both" / "first.tsv", ENGINES["mzpilot"]).parent
     for graded, out in ((ours, ours), (ours, truth), (folder, folder / "first.tsv")):
-        assert main(["grade", str(graded), "--truth", str(truth), "-o", str(out)]) == 1
+        assert call("grade", graded, "--truth", truth, "-o", out) == 1
         assert "overwrite an input" in capsys.readouterr().err
     table(folder / "second.tsv", ENGINES["mzpilot"])
     with pytest.raises(UserError, match="one search at a time"):
@@ -219,16 +218,14 @@ def test_a_de_novo_mztab_is_read_from_its_proforma_column(truth, tmp_path):
 
 def test_a_folder_of_conditions_is_graded_by_name(tmp_path, capsys):
     spectra = tmp_path / "spectra"
-    main(
-        ["simulate", "spectra", "-o", str(spectra), "--count", "10", "--coverage", "10-30", "30-70", "70-100"]
-    )
+    call("simulate", "spectra", "-o", spectra, "--count", "10", "--coverage", "10-30", "30-70", "70-100")
     for coverage, kept in (("10-30", 3), ("70-100", 9)):
         file = next(spectra.glob(f"*cov{coverage}*.truth.tsv"))
-        answers = pl.read_csv(file, separator="\t").select("native_id", "peptide", q_value=0).head(kept)
+        answers = read_tsv(file).select("native_id", "peptide", q_value=0).head(kept)
         answers.write_csv(spectra / file.name.replace("truth", "psms"), separator="\t")
-    assert main(["grade", str(spectra), "--truth", str(spectra), "-o", str(tmp_path / "marks.html")]) == 0
+    assert call("grade", spectra, "--truth", spectra, "-o", tmp_path / "marks.html") == 0
     assert "without results are left out" in capsys.readouterr().out
-    grades = pl.read_csv(tmp_path / "marks.tsv", separator="\t")
+    grades = read_tsv(tmp_path / "marks.tsv")
     assert grades.select("coverage", "accuracy").rows() == [("10-30", 0.3), ("70-100", 0.9)]
     page = (tmp_path / "marks.html").read_text()
     assert page.count("data:image/png") == 7 and "right for 60.0%" in page
@@ -238,11 +235,11 @@ def test_a_folder_of_conditions_is_graded_by_name(tmp_path, capsys):
 def test_comet_identifies_clean_spectra_and_a_run(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     engines = importlib.import_module("simulation_engines")
-    main(["simulate", "spectra", "-o", str(tmp_path / "clean"), "--count", "100", "--proteins", "100"])
+    call("simulate", "spectra", "-o", tmp_path / "clean", "--count", "100", "--proteins", "100")
     found = engines.comet(next((tmp_path / "clean").glob("*.ms2")), tmp_path / "clean" / "proteins.fasta")
     assert grade_files([found], tmp_path / "clean").overall["accuracy"] >= 0.99
 
-    main(["simulate", "run", "-o", str(tmp_path / "run.mzML"), "--minutes", "1.5"])
+    call("simulate", "run", "-o", tmp_path / "run.mzML", "--minutes", "1.5")
     tags = engines.tagged(KITS["tmt10"].tag_mass)
     found = engines.comet(tmp_path / "run.mzML", tmp_path / "run.fasta", [engines.OXIDATION], **tags)
     overall = grade_files([found], tmp_path).overall

@@ -3,14 +3,15 @@
 import json
 from dataclasses import replace
 
+import commands
 import numpy as np
 import polars as pl
 import pytest
+from commands import read_tsv
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from mzpilot.chemistry.peptide import Peptide
-from mzpilot.cli.main import main
 from mzpilot.domain.cohort import Analyte, Cohort, Sample
 from mzpilot.errors import UserError
 from mzpilot.formats.cohort import write_cohort
@@ -53,7 +54,7 @@ def with_samples(cohort, change):
 
 
 def run(*arguments):
-    return main(["panel", *map(str, arguments)])
+    return commands.call("panel", *arguments)
 
 
 @pytest.fixture(scope="module")
@@ -77,9 +78,7 @@ def test_discovery_recovers_the_planted_panel_and_the_steady_normalisers(folder,
     assert set(panel.proteins) > PLANTED and len(STEADY & set(panel.normalisers)) >= 2
     assert [each.protein for each in panel.transitions] == [*panel.proteins, *panel.normalisers]
     assert panel.needs_heavy
-    table = pl.read_csv(folder / "panel.proteins.tsv", separator="\t").filter(
-        pl.col("protein").is_in(PLANTED)
-    )
+    table = read_tsv(folder / "panel.proteins.tsv").filter(pl.col("protein").is_in(PLANTED))
     table = table.sort("protein")
     ends = table.select("lower95", "coefficient", "upper95").to_numpy()
     assert (np.sign(ends.T) == [1, -1, 1]).all() and (np.diff(ends) > 0.3).all()
@@ -107,7 +106,7 @@ def test_validation_reports_what_the_scores_show(folder, capsys):
     panel, later = folder / "panel.onnx", folder / "later.tsv"
     assert run("score", panel, later, "-o", folder / "scores.tsv") == 0
     assert run("validate", panel, later, "--case", "ill", "--against", panel) == 0
-    scores = pl.read_csv(folder / "scores.tsv", separator="\t")
+    scores = read_tsv(folder / "scores.tsv")
     summary, is_case = json.loads((folder / "panel.on-later.json").read_text()), np.arange(120) % 2 == 0
     assert summary["auc"]["value"] == pytest.approx(roc_auc_score(is_case, scores["score"]), abs=1e-3)
     assert summary["auc"]["low"] > 0.85 and summary["auc_lead"]["high"] == 0 and not summary["warnings"]
@@ -208,12 +207,12 @@ def test_no_input_is_overwritten_and_a_changed_panel_is_refused(folder, tmp_path
 
 def test_a_simulated_cohorts_folder_goes_into_discovery(tmp_path):
     shape = "--cases 15 --controls 15 --proteins 6 --panel-size 2 --stable 0 --log2-effect 1.5 --minutes 2"
-    assert main(["simulate", "cohort", *shape.split(), "-o", str(tmp_path)]) == 0
+    assert commands.call("simulate", "cohort", *shape.split(), "-o", tmp_path) == 0
     assert (
         run("discover", tmp_path, "--case", "case", *FLAGS.split(), "--size", 2, "-o", tmp_path / "p.onnx")
         == 0
     )
-    planted = pl.read_csv(tmp_path / "truth/proteins.tsv", separator="\t").filter("in_panel")["protein"]
+    planted = read_tsv(tmp_path / "truth/proteins.tsv").filter("in_panel")["protein"]
     assert set(LockedPanel.load(tmp_path / "p.onnx").proteins) == set(planted)
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
+from commands import call, read_tsv
 
 from mzpilot.chemistry.kits import KITS
-from mzpilot.cli.main import main
 from mzpilot.domain.settings import Settings
 from mzpilot.workflows.evidence import evidence_table
 from mzpilot.workflows.inputs import Inputs
@@ -38,12 +38,7 @@ def planted(log2_changes, count=150, cv=0.0, seed=0, treated=HALVES):
 
 
 def read(path):
-    return pl.read_csv(
-        path,
-        separator="\t",
-        schema_overrides={"condition": pl.String, "reference": pl.String},
-        infer_schema_length=None,
-    )
+    return read_tsv(path, schema_overrides={"condition": pl.String, "reference": pl.String})
 
 
 @pytest.fixture
@@ -58,14 +53,12 @@ def run(tmp_path, monkeypatch):
         if isinstance(table, pl.DataFrame):
             table.write_csv("in.tsv", separator="\t")
         assert (
-            main(
-                [
-                    "quantify",
-                    "in.tsv" if isinstance(table, pl.DataFrame) else str(table),
-                    *map(str, flags),
-                    "-o",
-                    "out.tsv",
-                ]
+            call(
+                "quantify",
+                "in.tsv" if isinstance(table, pl.DataFrame) else str(table),
+                *flags,
+                "-o",
+                "out.tsv",
             )
             == 0
         )
@@ -192,7 +185,7 @@ def test_unlinked_plexes_are_never_compared_or_mixed(run, tmp_path, capsys):
         {"A": 1, "B": -1}, abs=0.15
     )
     (tmp_path / "sheet.csv").write_text("plex,channel,condition\nA,126,a\nA,127,a\nB,126,b\nB,127,b")
-    assert main(["quantify", "in.tsv", "--samples", "sheet.csv", "-o", "other.tsv"]) == 1
+    assert call("quantify", "in.tsv", "--samples", "sheet.csv", "-o", "other.tsv") == 1
     assert "No fold changes for b:a" in capsys.readouterr().err
 
 
@@ -278,7 +271,7 @@ def test_tiny_tables_give_finite_results(run, tmp_path, model, rows):
 def test_faults_are_named_and_nothing_is_written(run, tmp_path, capsys, flags, message):
     psms(planted([], 30)).write_csv("in.tsv", separator="\t")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    assert main(["quantify", "in.tsv", *flags]) == 1
+    assert call("quantify", "in.tsv", *flags) == 1
     assert message in capsys.readouterr().err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 

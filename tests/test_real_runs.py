@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pyopenms
 import pytest
+from commands import read_tsv
 from pyteomics import mass
 
 from mzpilot.chemistry.peptide import Peptide
@@ -20,10 +21,6 @@ from mzpilot.workflows.results import RunResult
 from mzpilot.workflows.tables import scan_table
 
 ERWINIA = "erwinia_tmt6_ms2_velos"
-
-
-def table(path):
-    return pl.read_csv(path, separator="\t", infer_schema_length=None)
 
 
 def analysed(path, **sections):
@@ -40,7 +37,7 @@ def erwinia(data, tmp_path_factory):
 
 
 def test_erwinia_gives_its_kit_fills_and_identifications(erwinia):
-    scans, psms = (table(erwinia / ERWINIA / name) for name in ("scans.tsv", "psms.tsv"))
+    scans, psms = (read_tsv(erwinia / ERWINIA / name) for name in ("scans.tsv", "psms.tsv"))
     assert len(scans) == 7534
     assert json.loads((erwinia / ERWINIA / "summary.json").read_text())["kit"] == "tmt6-original"
     assert (scans.filter(ms_level=2)["agc"] == "target").mean() == pytest.approx(0.985, abs=0.001)
@@ -53,14 +50,14 @@ def test_erwinia_gives_its_kit_fills_and_identifications(erwinia):
 )
 def test_erwinias_spikes_change_as_designed_and_are_listed(erwinia, accession, condition, designed):
     is_spike = pl.col("protein").str.contains(accession)
-    change = table(erwinia / "proteins.tsv").filter(is_spike, condition=condition).row(0, named=True)
+    change = read_tsv(erwinia / "proteins.tsv").filter(is_spike, condition=condition).row(0, named=True)
     assert change["q_value"] < 0.05
     assert 0.6 < change["log2_fold_change"] / np.log2(designed) < 1.3
-    assert table(erwinia / "assay.tsv").filter(is_spike)["peptide"].n_unique() == 2
+    assert read_tsv(erwinia / "assay.tsv").filter(is_spike)["peptide"].n_unique() == 2
 
 
 def test_the_list_is_for_untagged_peptides_with_pyteomics_masses(erwinia):
-    for row in table(erwinia / "assay.tsv").iter_rows(named=True):
+    for row in read_tsv(erwinia / "assay.tsv").iter_rows(named=True):
         sequence, ordinal = Peptide.parse(row["peptide"]).sequence, int(row["fragment"][1:])
         ion = sequence[-ordinal:] if row["fragment"][0] == "y" else sequence[:ordinal]
         for residues, kind, side in ((sequence, "M", "precursor"), (ion, row["fragment"][0], "product")):
@@ -129,7 +126,7 @@ def test_fills_agree_with_the_instruments_trailer(data):
     stem = data / "runs/targeted/prm_qexactive_hfx_irt_noise"
     method = AgcSettings(max_injection_ms={"ms1": 55, "ms2": 55}, target={"ms1": 3e6, "ms2": 1e5})
     ours = scan_table(analysed(stem.with_suffix(".mzML.gz"), agc=method))
-    trailer = table(stem.with_suffix(".agc_trailer.tsv.gz"))
+    trailer = read_tsv(stem.with_suffix(".agc_trailer.tsv.gz"))
     truth, is_ms2 = trailer["AGC Fill"], ours["ms_level"] == 2
     assert (truth.filter(ours["agc"] == "target") == 1).sum() == 21
     assert (ours["agc"].filter(truth < 1) == "time-limit").all()

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import polars as pl
 import pytest
+from commands import read_tsv
 from verdict_runs import simulated
 
 from mzpilot.domain.settings.alerts import AlertSettings
@@ -43,7 +44,7 @@ def chart(page, title):
 
 
 def test_the_page_leads_with_the_verdict_and_each_alert_in_full(folder, page):
-    (alert,) = pl.read_csv(folder / "alerts.tsv", separator="\t").to_dicts()
+    (alert,) = read_tsv(folder / "alerts.tsv").to_dicts()
     shown = page.find_class("alert")[0].text_content()
     assert page.find_class("verdict")[0].text_content().startswith("Warning")
     assert all(alert[column] in shown for column in ("message", "action", "evidence"))
@@ -79,7 +80,7 @@ def test_the_bars_are_as_tall_as_the_channels_were_loaded(page):
 
 
 def test_the_table_of_hits_is_that_of_proteins_tsv(folder, page):
-    hits = convincing_hits(pl.read_csv(folder / "proteins.tsv", separator="\t"))
+    hits = convincing_hits(read_tsv(folder / "proteins.tsv"))
     rows = [
         [cell.text_content().strip() for cell in row] for row in page.xpath("//div[@class='table']//tr[td]")
     ]

@@ -1,8 +1,8 @@
 import re
 
 import pytest
+from commands import call
 
-from mzpilot.cli.main import main
 from mzpilot.domain.settings import Settings
 from mzpilot.errors import UserError
 from mzpilot.formats.settings_file import load_settings
@@ -14,7 +14,7 @@ def load(folder, text, **flags):
 
 
 def test_the_file_from_init_states_the_true_defaults_and_is_never_overwritten(tmp_path):
-    assert [main(["init", str(tmp_path)]) for _ in range(2)] == [0, 1]
+    assert [call("init", tmp_path) for _ in range(2)] == [0, 1]
     text = (tmp_path / "mzpilot.toml").read_text("utf-8")
     defaults, count = re.subn(r"(?m)^# (\w+ = (?!.*an example).*)$", r"\1", text)
     assert count > 15

@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 import polars as pl
 import pytest
+from commands import call, read_tsv
 
 from mzpilot.chemistry.kits import KITS
-from mzpilot.cli.main import main
 from mzpilot.domain.scan import Scan, ScanHeader
 from mzpilot.formats.assay import read_assay
 from mzpilot.formats.fasta import read_fasta
@@ -27,11 +27,7 @@ MODES = ("ft-ms2", "sps-ms3", "faims", "label-free", "prm", "mrm")
 
 
 def simulate(*arguments):
-    return main(["simulate", *map(str, arguments)])
-
-
-def read(path):
-    return pl.read_csv(path, separator="\t", infer_schema_length=None)
+    return call("simulate", *arguments)
 
 
 @pytest.fixture(scope="module", params=MODES)
@@ -104,14 +100,14 @@ def test_our_reader_gets_all_but_what_converters_drop(written):
 
 def test_the_truth_names_every_delivered_item_and_the_fault(written):
     path, items = written
-    truth = read(path.with_name("short.truth.tsv"))
+    truth = read_tsv(path.with_name("short.truth.tsv"))
     if "lost" in truth.columns:
         assert truth.filter("lost")["rt_min"].min() > 0.19
         truth = truth.filter(~pl.col("lost"))
     assert truth["native_id"].to_list() == [item.header.native_id for item in items]
-    faults = read(path.with_name("short.truth-faults.tsv"))
+    faults = read_tsv(path.with_name("short.truth-faults.tsv"))
     assert faults.select("fault", "onset_min", "end_min", "size").rows() == [("lost-scans", 0.2, None, 0.3)]
-    proteins = read(path.with_name("short.truth-proteins.tsv"))
+    proteins = read_tsv(path.with_name("short.truth-proteins.tsv"))
     assert tuple(proteins["protein"]) == read_fasta(path.with_name("short.fasta")).names
     assert json.loads(path.with_name("short.settings.json").read_text())["spec"]["seed"] == 2
 
@@ -139,8 +135,8 @@ def test_a_users_lot_fasta_and_conditions_are_followed(tmp_path):
 
     assert mine.read_text() == before
     assert read_lot_sheet(tmp_path / "simulated.lot.tsv").matrix(KITS["tmt6"]) == pytest.approx(lot.T)
-    assert set(read(tmp_path / "simulated.truth.tsv")["protein"]) == {None, "sp|P1|MINE"}
-    sheet = read(tmp_path / "simulated.samples.tsv")
+    assert set(read_tsv(tmp_path / "simulated.truth.tsv")["protein"]) == {None, "sp|P1|MINE"}
+    sheet = read_tsv(tmp_path / "simulated.samples.tsv")
     assert sheet.select("condition", "replicate").rows()[:4] == [("a", 1), ("empty", 1), ("a", 2), ("b", 1)]
     first, second = (
         sum(
@@ -181,7 +177,7 @@ def test_a_live_run_that_is_stopped_keeps_its_truth(tmp_path, monkeypatch, port)
     monkeypatch.setattr(playback, "send_run", receive)
     with pytest.raises(KeyboardInterrupt):
         deliver_run(SimulatedRun(RunSpec(duration_min=0.2)), tmp_path, str(port))
-    assert len(read(tmp_path / "simulated.truth.tsv")) == 3
+    assert len(read_tsv(tmp_path / "simulated.truth.tsv")) == 3
 
 
 def test_a_bad_speed_is_refused_before_anything_is_written(tmp_path, capsys, port):
@@ -200,7 +196,7 @@ def test_a_live_run_is_sent_as_simulated_with_its_agc_values(tmp_path, monkeypat
     assert simulate("run", "--to", port, "--speed", "20", "--minutes", 0.2, "-o", tmp_path) == 0
     assert (sent["address"], sent["speed"], sent["simulated"]) == (f"tcp://127.0.0.1:{port}", 20, True)
     assert all(header.agc_target for header in sent["headers"]) and not list(tmp_path.glob("*.mzML"))
-    assert len(read(tmp_path / "simulated.truth.tsv")) == len(sent["headers"])
+    assert len(read_tsv(tmp_path / "simulated.truth.tsv")) == len(sent["headers"])
 
 
 def test_a_cohort_is_written_with_its_sheet_and_truth(tmp_path):
@@ -219,19 +215,19 @@ def test_a_cohort_is_written_with_its_sheet_and_truth(tmp_path):
         4,
     ]
     assert simulate("cohort", "-o", tmp_path, *flags, "--fault", "3:spray-loss") == 0
-    sheet, assay = read(tmp_path / "samples.tsv"), read_assay(tmp_path / "assay.tsv")
+    sheet, assay = read_tsv(tmp_path / "samples.tsv"), read_assay(tmp_path / "assay.tsv")
     assert sheet["type"].to_list() == ["pool", *["sample"] * 4, "blank", "pool", "sample", "sample", "blank"]
     assert sheet["batch"].to_list() == [1] * 6 + [2] * 4
-    assert read(tmp_path / "truth" / "faults.tsv").select("sample", "fault").rows() == [
+    assert read_tsv(tmp_path / "truth" / "faults.tsv").select("sample", "fault").rows() == [
         (sheet["sample"][2], "spray-loss")
     ]
 
-    peaks = read(tmp_path / "truth" / "peaks.tsv").filter(sample=sheet["sample"][1])
+    peaks = read_tsv(tmp_path / "truth" / "peaks.tsv").filter(sample=sheet["sample"][1])
     traces = list(MzmlRun(tmp_path / "runs" / sheet["file"][1]))
     assert len(traces) == len(assay) == 4 * 12
     areas = [np.trapezoid(trace.intensity - trace.intensity[:8].mean(), trace.rt_min) for trace in traces]
     assert np.median(np.abs(np.log(areas / peaks["area"].to_numpy()))) < 0.05
-    cohort = read(tmp_path / "truth" / "cohort.tsv")
+    cohort = read_tsv(tmp_path / "truth" / "cohort.tsv")
     assert cohort.columns == ["sample", "class", "batch", *dict.fromkeys(row.protein for row in assay)]
     assert sorted(cohort["class"]) == ["case"] * 3 + ["control"] * 3 + ["pool"] * 2
 

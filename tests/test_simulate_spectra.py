@@ -1,12 +1,11 @@
 """The spectra of the search benchmark, read back by pyteomics and measured with its masses."""
 
 import numpy as np
-import polars as pl
 import pytest
+from commands import call, read_tsv
 from pyteomics import fasta, mass, mgf, ms2, parser
 
 from mzpilot.chemistry.peptide import Peptide
-from mzpilot.cli.main import main
 from mzpilot.formats.spectra import read_spectra
 from mzpilot.simulation.grid import FACTORS, conditions
 from mzpilot.simulation.proteome import generate_proteome
@@ -88,17 +87,14 @@ def test_noise_has_the_shape_asked_for(shape, in_middle_half):
 
 
 def simulate(folder, *arguments):
-    assert (
-        main(["simulate", "spectra", "-o", str(folder), "--count", "120", "--proteins", "60", *arguments])
-        == 0
-    )
+    assert call("simulate", "spectra", "-o", folder, "--count", "120", "--proteins", "60", *arguments) == 0
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
 def test_the_three_formats_hold_the_spectra_of_the_truth(tmp_path):
     simulate(tmp_path, "--modifications", "2", "--format", "ms2", "mgf", "mzml")
     stem = tmp_path / "len7-14_mod2_cov70-100_pos7-10_comp70-100_noise30-35"
-    truth = pl.read_csv(f"{stem}.truth.tsv", separator="\t")
+    truth = read_tsv(f"{stem}.truth.tsv")
     proteins = {
         header.split()[0]: sequence for header, sequence in fasta.read(str(tmp_path / "proteins.fasta"))
     }
@@ -135,26 +131,15 @@ def test_the_bytes_follow_the_seed_alone(tmp_path):
 def test_peptides_come_from_the_users_fasta(tmp_path, capsys):
     (tmp_path / "mine.fasta").write_text(">=albumin\nLVNELTEFAKXXXXXXXK\n")
     simulate(tmp_path / "out", "--fasta", str(tmp_path / "mine.fasta"))
-    truth = pl.read_csv(next((tmp_path / "out").glob("*.tsv")), separator="\t")
+    truth = read_tsv(next((tmp_path / "out").glob("*.tsv")))
     assert truth.select("peptide", "protein").unique().rows() == [("LVNELTEFAK", "'=albumin")]
     assert (
-        main(
-            [
-                "simulate",
-                "spectra",
-                "--grid",
-                "--fasta",
-                str(tmp_path / "mine.fasta"),
-                "-o",
-                str(tmp_path / "x"),
-            ]
-        )
-        == 1
+        call("simulate", "spectra", "--grid", "--fasta", tmp_path / "mine.fasta", "-o", tmp_path / "x") == 1
     )
     assert "no tryptic peptide of 31-50 residues" in capsys.readouterr().err and not (tmp_path / "x").exists()
 
 
 @pytest.mark.parametrize("factor", FACTORS)
 def test_a_bad_level_is_named(factor, tmp_path, capsys):
-    assert main(["simulate", "spectra", f"--{factor}", "2000-3", "-o", str(tmp_path)]) == 1
+    assert call("simulate", "spectra", f"--{factor}", "2000-3", "-o", tmp_path) == 1
     assert f"--{factor} 2000-3 is not a level" in capsys.readouterr().err
