@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mzpilot.chemistry.masses import CARBON_13
+from mzpilot.domain.assay import Transition
 from mzpilot.domain.scan import Chromatogram, ChromatogramHeader, Scan, ScanHeader
 from mzpilot.simulation.analyser import Instrument, Peaks, Stage
 from mzpilot.simulation.beam import FRAGMENT_TRANSMISSION, Beam, with_isotopes
@@ -21,6 +22,18 @@ _PAUSE_S, _SHORTEST_DWELL_S, _LONGEST_DWELL_S = 0.001, 0.0005, 0.2
 _BASELINE_CPS = 60.0
 _PRM_ENERGY = 28.0
 _FINE_STEP_MIN = 0.002
+
+
+def _area(target: Target, share: float) -> float:
+    fine_min = target.apex_min + np.arange(-4 * target.sigma_min, 12 * target.sigma_min, _FINE_STEP_MIN)
+    return float(share * target.flux_at(fine_min).sum() * _FINE_STEP_MIN)
+
+
+def _is_in_window(row: Transition, apex_min: float, sigma_min: float, run_end_min: float) -> bool:
+    start_min, end_min = window_min(row)
+    return bool(
+        start_min <= apex_min - 2 * sigma_min and apex_min + 3 * sigma_min <= min(end_min, run_end_min)
+    )
 
 
 def acquire_mrm(spec: RunSpec, targets: list[Target]) -> Iterator[tuple[Chromatogram, TraceTruth]]:
@@ -63,17 +76,14 @@ def acquire_mrm(spec: RunSpec, targets: list[Target]) -> Iterator[tuple[Chromato
             row.collision_energy,
             "positive",
         )
-        fine_min = own.apex_min + np.arange(-4 * own.sigma_min, 12 * own.sigma_min, _FINE_STEP_MIN)
-        late_min = float(np.interp(own.apex_min, column_min, rt_min - column_min))
-        start_min, end_min = window_min(row)
+        apex_min = own.apex_min + float(np.interp(own.apex_min, column_min, rt_min - column_min))
         truth = TraceTruth(
             header.native_id,
             row,
-            own.apex_min + late_min,
-            float(own_share * own.flux_at(fine_min).sum() * _FINE_STEP_MIN),
+            apex_min,
+            _area(own, own_share),
             float(foreign.sum() * spec.cycle_s / 60),
-            bool(start_min <= own.apex_min + late_min - 2 * own.sigma_min)
-            and bool(own.apex_min + late_min + 3 * own.sigma_min <= min(end_min, spec.duration_min)),
+            _is_in_window(row, apex_min, own.sigma_min, spec.duration_min),
         )
         yield Chromatogram(header, rt_min[points], (counts / dwell_s[points]).astype(np.float32)), truth
 

@@ -9,6 +9,20 @@ Calibration = Literal["pools", "medians", "none"]
 Method = Literal["cooperative", "l1"]
 METHOD_NAMES: dict[Method, str] = {"cooperative": "cooperative search", "l1": "L1 logistic regression"}
 _NESTED_SHARE = 10
+_LIMITS = {
+    "panels": (10, 10**9),
+    "nested_panels": (10, 10**9),
+    "panel_size": (1, 50),
+    "splits": (1, 10**4),
+    "top": (1, 10**4),
+    "shortlist": (1, 100),
+    "stability_splits": (20, 10**5),
+    "size": (1, 100),
+    "ridge": (0.001, 10**4),
+    "folds": (0, 20),
+    "repeats": (1, 100),
+    "seed": (0, 2**32),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,17 +77,7 @@ class Options:
     """The same data and seed give the same panel, on any number of cores."""
 
     def __post_init__(self) -> None:
-        limits = {
-            **{
-                "panels": (10, 10**9),
-                "nested_panels": (10, 10**9),
-                "panel_size": (1, 50),
-                "splits": (1, 10**4),
-            },
-            **{"top": (1, 10**4), "shortlist": (1, 100), "stability_splits": (20, 10**5), "size": (1, 100)},
-            **{"ridge": (0.001, 10**4), "folds": (0, 20), "repeats": (1, 100), "seed": (0, 2**32)},
-        }
-        for name, (lowest, highest) in limits.items():
+        for name, (lowest, highest) in _LIMITS.items():
             value = getattr(self, name)
             if value is not None and not lowest <= value <= highest:
                 raise UserError(

@@ -122,10 +122,8 @@ def balance(run: Run) -> Outcome:
         return [Alert("fault", "sheet-mismatch", run.sheet_problem)]
     if isinstance(levels := channel_levels(run), Unchecked):
         return levels
-    names, judged = (
-        run.kit.channels,
-        np.setdiff1d(np.flatnonzero(levels.is_sample), swapped_with_empty(levels)[0]),
-    )
+    names = run.kit.channels
+    judged = np.setdiff1d(np.flatnonzero(levels.is_sample), swapped_with_empty(levels)[0])
     troubles = {
         channel: trouble for channel in judged.tolist() if (trouble := _deviation(run, levels, channel))
     }
