@@ -60,7 +60,8 @@ def psm_table(
     # Retention is roughly a sum over residues that levels off in long peptides.
     composition = np.column_stack([counts, counts / length[:, None], np.log(length)]).astype(np.float32)
     is_decoy, form = matches[:, m.IS_DECOY] > 0, matches[:, m.FORM].astype(np.int64)
-    covariates, likeness = [composition[entry_of], matches[:, m.VARIABLE_MODS]], np.empty((len(matches), 0))
+    covariates: list[NDArray] = [composition[entry_of], matches[:, m.VARIABLE_MODS]]
+    likeness = np.empty((len(matches), 0))
     if use_models and can_learn(matches):
         from mzpilot.search.predicted import expect  # onnxruntime is slow to load
 

@@ -1,12 +1,13 @@
 """Protein class from mass lists, a run's survey scans or a FASTA file."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from mzpilot.callbacks import Note, Progress, no_note, no_progress
 from mzpilot.chemistry.proteases import protease_name
 from mzpilot.domain.class_tasks import CHAIN, CHAIN_STEPS, TASKS, task_name
 from mzpilot.domain.proteome import Proteome
@@ -18,10 +19,7 @@ from mzpilot.models.classes.calls import Subjects, classify, classify_in_chain, 
 from mzpilot.models.classes.deisotoping import peptide_masses
 from mzpilot.models.classes.model import ClassModel, Method
 from mzpilot.models.classes.subjects import from_masses, from_sequences
-from mzpilot.models.runtime import Progress, no_progress
 from mzpilot.reports.classes import write_classes_page
-
-Note = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -165,7 +163,7 @@ def classify_masses(
     question: Question,
     name: str = "protein",
     is_complete: bool | None = None,
-    note: Note = lambda text: None,
+    note: Note = no_note,
 ) -> Classified:
     """One protein, from the masses of its digest by each protease."""
     subjects = from_masses(name, {protease_name(key): each for key, each in lists.items()}, is_complete, note)

@@ -1,12 +1,12 @@
 """Training and marking class models: a lab's own, and the shipped ones."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from mzpilot.callbacks import Note, Progress, no_note, no_progress
 from mzpilot.domain.class_tasks import TASKS
 from mzpilot.errors import UserError
 from mzpilot.formats.files import write_bytes
@@ -15,7 +15,6 @@ from mzpilot.models.classes.examples import Labelled
 from mzpilot.models.classes.model import STANDARD, ClassModel, Method, shipped_name
 from mzpilot.models.classes.scoring import Answers, model_answers
 from mzpilot.models.classes.training import fit_paper, fit_robust
-from mzpilot.models.runtime import Progress, no_progress
 from mzpilot.reports.classes import write_scores_page
 from mzpilot.workflows.classify_data import public_set, read_labelled, related_set
 
@@ -46,9 +45,7 @@ def _table(scores: dict[str, float], prefix: str = "") -> pl.DataFrame:
     return pl.DataFrame([{"condition": condition, **row} for condition, row in rows.items()])
 
 
-def _marked(
-    model: ClassModel, data: Labelled, note: Callable[[str], None]
-) -> tuple[dict, dict[str, Answers]]:
+def _marked(model: ClassModel, data: Labelled, note: Note) -> tuple[dict, dict[str, Answers]]:
     if data.source.sha256 == model.card.sources[0].sha256:
         note(f"{model.file.name} was trained from these data, so its scores are those of held-out proteins.")
         return model.card.scores, {}
@@ -63,9 +60,7 @@ def _marked(
     return {key: value for each in marks for key, value in each.items()}, answers
 
 
-def _beside_default(
-    table: pl.DataFrame, model: ClassModel, data: Labelled, note: Callable[[str], None]
-) -> pl.DataFrame:
+def _beside_default(table: pl.DataFrame, model: ClassModel, data: Labelled, note: Note) -> pl.DataFrame:
     if model.task not in TASKS or set(model.classes) != set(TASKS[model.task].classes):
         return table
     scores, _ = _marked(ClassModel.shipped(model.task, "paper" if model.is_paper else "robust"), data, note)
@@ -80,7 +75,7 @@ def train_class_model(
     method: Method = "robust",
     seed: int = 0,
     progress: Progress = no_progress,
-    note: Callable[[str], None] = lambda text: None,
+    note: Note = no_note,
 ) -> ClassScores:
     """Fit a model to a table of labelled sequences, write it, and set its scores beside the default's."""
     if out.suffix.lower() != ".onnx" or seed < 0:
@@ -92,7 +87,7 @@ def train_class_model(
 
 
 def evaluate_class_model(
-    path: Path, model: ClassModel, is_default: bool, note: Callable[[str], None] = lambda text: None
+    path: Path, model: ClassModel, is_default: bool, note: Note = no_note
 ) -> ClassScores:
     data = read_labelled(path, model.task)
     scores, answers = _marked(model, data, note)

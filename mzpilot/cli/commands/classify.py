@@ -43,15 +43,24 @@ def classify(
 
     Parameters
     ----------
-    out: The table to write. A page of plots goes beside it.
-    masses: PROTEASE=FILE for each digest of one protein, such as trypsin=peaks.csv: a mass list, or mzML.
-    fasta: Classify each of these proteins instead.
-    task: alpha-beta, transmembrane, membrane, multi-pass, disorder, nucleus, phylum, scop, function or chain.
-    model: A model from `mzpilot train class`, in place of the default.
-    ions: What the masses are, if no header says. By default, whichever fits peptides better.
-    digests: Whether the lists hold every fragment, or are measured peaks. By default the masses tell.
-    prior: CLASS=SHARE, such as beta=0.1: how common a class is among your proteins. By default, equally.
-    name: The protein's name in the table. By default, that of the first file.
+    out
+        The table to write. A page of plots goes beside it.
+    masses
+        PROTEASE=FILE for each digest of one protein, such as trypsin=peaks.csv: a mass list, or mzML.
+    fasta
+        Classify each of these proteins instead.
+    task
+        alpha-beta, transmembrane, membrane, multi-pass, disorder, nucleus, phylum, scop, function or chain.
+    model
+        A model from `mzpilot train class`, in place of the default.
+    ions
+        What the masses are, if no header says. By default, whichever fits peptides better.
+    digests
+        Whether the lists hold every fragment, or are measured peaks. By default the masses tell.
+    prior
+        CLASS=SHARE, such as beta=0.1: how common a class is among your proteins. By default, equally.
+    name
+        The protein's name in the table. By default, that of the first file.
     """
     if bool(masses) == bool(fasta) or (fasta and (ions or digests or name)):
         raise UserError(
@@ -100,7 +109,8 @@ def train_class(
 
     Parameters
     ----------
-    task: A name for the question. With a shipped task's name and labels, its scores are set beside yours.
+    task
+        A name for the question. With a shipped task's name and labels, its scores are set beside yours.
     """
     from mzpilot.formats.overwriting import protect_inputs
     from mzpilot.workflows.classify_training import train_class_model
@@ -126,7 +136,8 @@ def evaluate_class(
 
     Parameters
     ----------
-    task: The shipped task that the labels belong to, such as alpha-beta. Not needed with --model.
+    task
+        The shipped task that the labels belong to, such as alpha-beta. Not needed with --model.
     """
     from mzpilot.formats.overwriting import protect_inputs
     from mzpilot.workflows.classify import Question

@@ -1,9 +1,10 @@
 """Getting sequences and measured masses ready to classify, and finding what is wrong with them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from mzpilot.callbacks import Note, no_note
 from mzpilot.chemistry.masses import PROTON
 from mzpilot.domain.proteome import Proteome
 from mzpilot.formats.mass_lists import MassList
@@ -44,7 +45,7 @@ def from_sequences(proteome: Proteome, proteases: Sequence[str]) -> Iterator[Sub
         yield Subjects(list(proteins.names), digests, True, _sequence_faults(proteins))
 
 
-def _neutral(lists: Mapping[str, MassList], note: Callable[[str], None]) -> dict[str, Floats]:
+def _neutral(lists: Mapping[str, MassList], note: Note) -> dict[str, Floats]:
     """Lists that do not say whether they are MH+ are all read the way that fits peptides better."""
     unsaid = {name: each.mass for name, each in lists.items() if each.protons is None}
     as_neutral, as_protonated = (
@@ -82,9 +83,7 @@ def _strongest(mass: Floats, height: Floats | None) -> tuple[Floats, bool]:
     return mass[order[height[order] >= _FAINT * height[order[4]]]], bool(is_mixture)
 
 
-def _as_peaks(
-    mass: Floats, height: Floats | None, name: str, note: Callable[[str], None]
-) -> tuple[MassLists, str]:
+def _as_peaks(mass: Floats, height: Floats | None, name: str, note: Note) -> tuple[MassLists, str]:
     """The part of a measured list that is used, and its fault if it is not one protein's."""
     is_inside = (mass >= LOW_DA) & (mass <= HIGH_DA)
     used, is_mixture = _strongest(mass[is_inside], None if height is None else height[is_inside])
@@ -109,7 +108,7 @@ def from_masses(
     name: str,
     lists: Mapping[str, MassList],
     is_complete: bool | None = None,
-    note: Callable[[str], None] = lambda text: None,
+    note: Note = no_note,
 ) -> Subjects:
     """One protein, from a list for each protease. Unless told, the masses show whether they are complete."""
     masses, faults = _neutral(lists, note), []

@@ -9,6 +9,7 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.errors import UserError
 from mzpilot.models.card import Card
 from mzpilot.models.classes import stepwise
@@ -18,7 +19,6 @@ from mzpilot.models.classes.features import Singles, class_features, class_layou
 from mzpilot.models.classes.model import KIND, SEPARATOR, ClassModel, Digests, equation_name, softmax
 from mzpilot.models.classes.paper import PAPER_PROTEASES, k_table, paper_layout
 from mzpilot.models.classes.scoring import Answers, robust_answers
-from mzpilot.models.runtime import Progress, no_progress
 from mzpilot.models.training.export import export
 from mzpilot.models.training.network import (
     Examples,

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from mzpilot.callbacks import Note
 from mzpilot.errors import UserError
 from mzpilot.streaming.address import DEFAULT_ADDRESS
 from mzpilot.streaming.bridge.events import DISCONNECTED, State
@@ -61,9 +62,7 @@ def _diary(say: Callable[[str], None]) -> Iterator[Callable[[str], None]]:
         yield note
 
 
-def _relay(
-    instrument: Instrument, outbox: Outbox, note: Callable[[str], None], stop: threading.Event
-) -> None:
+def _relay(instrument: Instrument, outbox: Outbox, note: Note, stop: threading.Event) -> None:
     cutter, can_send_more = RunCutter(outbox, instrument.installation.family, note), False
     try:
         while not stop.is_set():
@@ -81,7 +80,7 @@ def _relay(
             cutter.follow(event)
 
 
-def _say_farewell(outbox: Outbox, spool: Spool, note: Callable[[str], None]) -> None:
+def _say_farewell(outbox: Outbox, spool: Spool, note: Note) -> None:
     deadline_s = time.monotonic() + _FAREWELL_S
     while outbox.pump() or spool.used_bytes or any(run.is_ended for run in outbox.runs):
         if time.monotonic() > deadline_s:
