@@ -109,6 +109,14 @@ def test_a_folder_refuses_other_settings_and_keeps_its_tables(files, calm, capsy
     assert tables(calm) == before
 
 
+def test_nothing_of_the_users_is_overwritten(files, calm, tmp_path, capsys):
+    (tmp_path / "assay.tsv").write_text("the lab's own")
+    assert call("run", files[0], "--out", tmp_path) == 1
+    assert (tmp_path / "assay.tsv").read_text() == "the lab's own"
+    assert call("run", files[0], *files[1], "--targets", calm / "proteins.tsv", "--out", calm) == 1
+    assert "overwrite the input" in capsys.readouterr().err
+
+
 def test_the_complete_scans_of_a_truncated_file_are_kept_and_someone_is_told(files, tmp_path):
     whole = files[0].read_bytes()
     cut = whole[: len(whole) // 10]

@@ -48,6 +48,14 @@ def test_each_kit_and_its_level_are_recognised(name, level):
     assert choice.start_ppm == pytest.approx(9.0, abs=0.1)
 
 
+@pytest.mark.parametrize("name", ["tmt10", "tmtpro18"])
+def test_a_carrier_does_not_hide_the_other_channels(name):
+    kit, evidence = KITS[name], KitEvidence()
+    for _ in range(30):
+        evidence.add(reporter_scan(kit, [30_000, 300, 2400, *[300] * (len(kit.channels) - 3)]))
+    assert evidence.choose().kit == kit
+
+
 def test_fused_pairs_are_not_taken_for_deuterated_channels():
     kit, evidence = KITS["tmt10"], KitEvidence()
     mz = np.r_[kit.reporter_mz[0], kit.reporter_mz[1:-1].reshape(-1, 2).mean(1), kit.reporter_mz[-1]]

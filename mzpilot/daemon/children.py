@@ -29,7 +29,7 @@ class Child:
         assert self.process.stdout
         with self.process.stdout as lines:
             for line in lines:
-                if line.endswith(b"\n"):
+                with contextlib.suppress(msgspec.DecodeError):  # cut short, or a library's own output
                     self.replies.put(msgspec.json.decode(line, type=reply))
         self.replies.put(None)
 
@@ -55,9 +55,12 @@ def listen_to_parent(*, exit_with_parent: bool = True) -> "queue.SimpleQueue[byt
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process; the parent decides
     lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
 
+    # The pipe moves off standard input: on Windows, loading a library hangs while a thread waits there.
+    pipe = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
     def read() -> None:
-        # Not `sys.stdin`: its lock would be held when the interpreter shuts down.
-        for line in os.fdopen(0, "rb", closefd=False):
+        for line in pipe:
             lines.put(line)
         if exit_with_parent:
             os._exit(0)

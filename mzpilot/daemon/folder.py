@@ -3,6 +3,7 @@
 import itertools
 import json
 import sqlite3
+from collections.abc import Sequence
 from pathlib import Path
 
 import filelock
@@ -15,9 +16,18 @@ from mzpilot.formats.files import read_text, write_bytes
 
 EXPERIMENT_FORMAT = 1
 _EXPERIMENT_FILE = "experiment.json"
-_OWN_NAMES = {"methods", "assay.tsv", "proteins.tsv", "cohort.tsv", _EXPERIMENT_FILE}
-_OWN_NAMES |= {"scores.tsv", "injections.tsv", "cohort.msstats.tsv", "cohort.qc.tsv", "cohort.html"}
-_OWN_NAMES |= {LOG_NAME, *(f"{LOG_NAME}.{number + 1}" for number in range(OLD_LOGS))}
+_RESULT_NAMES = {"methods", "assay.tsv", "assay.html", "assay.order.tsv", "assay.reasons.tsv"}
+_RESULT_NAMES |= {"proteins.tsv", "proteins.msstats_tmt.tsv", "proteins.modified.tsv"}
+_RESULT_NAMES |= {
+    "scores.tsv",
+    "injections.tsv",
+    "cohort.tsv",
+    "cohort.msstats.tsv",
+    "cohort.qc.tsv",
+    "cohort.html",
+}
+_OWN_NAMES = {*_RESULT_NAMES, _EXPERIMENT_FILE, LOG_NAME}
+_OWN_NAMES |= {f"{LOG_NAME}.{number + 1}" for number in range(OLD_LOGS)}
 
 
 def _is_stub(folder: Path) -> bool:
@@ -63,10 +73,11 @@ class ExperimentFolder:
                 ) from None
         return sorted(found, key=lambda run: run[1].started_s)
 
-    def claim(self, fingerprint: dict[str, object], has_runs: bool) -> None:
+    def claim(self, fingerprint: dict[str, object], inputs: Sequence[Path]) -> None:
         """Refuse to mix runs that were analysed differently, since their pooled results would be wrong."""
         path = self.path / _EXPERIMENT_FILE
-        if has_runs and path.exists():
+        self._refuse_to_overwrite(inputs, is_ours=path.exists())
+        if self.runs() and path.exists():
             try:
                 stored = json.loads(read_text(path))
                 is_newer, earlier = stored["format"] > EXPERIMENT_FORMAT, dict(stored["analysis"])
@@ -84,6 +95,17 @@ class ExperimentFolder:
         write_bytes(
             path, json.dumps({"format": EXPERIMENT_FORMAT, "analysis": fingerprint}, indent=2).encode()
         )
+
+    def _refuse_to_overwrite(self, inputs: Sequence[Path], is_ours: bool) -> None:
+        for output in (self.path / name for name in sorted(_RESULT_NAMES)):
+            if given := [each for each in inputs if each.resolve().is_relative_to(output.resolve())]:
+                raise UserError(
+                    f"The results would overwrite the input {given[0]}. Give a copy of it instead."
+                )
+            if output.exists() and not is_ours and not self.runs():
+                raise UserError(
+                    f"{output} is not from a daemon, and would be overwritten. Choose another --out."
+                )
 
     def new_run(self, name: str) -> Path:
         """A new folder for a run. A name that is taken gets a number, so nothing is overwritten."""

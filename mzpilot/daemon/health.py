@@ -11,6 +11,7 @@ from mzpilot.domain.findings import Alert
 LOW_DISK_BYTES = 500 * 1024**2
 BEHIND_AFTER_S = 30.0
 STALE_AFTER_S = 120.0
+_NAMED_RUNS = 3
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
@@ -62,6 +63,10 @@ def run_alerts(runs: Sequence[RunStatus]) -> Iterator[Alert]:
     shown = {run.name for run in current}
     judged = ((run.name, run.findings.verdict) for run in runs if run.findings and run.name not in shown)
     if troubled := [f"{name} ({verdict})" for name, verdict in judged if verdict in ("fault", "warning")]:
+        more = f" and {len(troubled) - _NAMED_RUNS} more" if len(troubled) > _NAMED_RUNS else ""
         yield Alert(
-            "note", "earlier-runs", f"Earlier runs with alerts: {', '.join(troubled)}.", "See their reports."
+            "note",
+            "earlier-runs",
+            f"Earlier runs with alerts: {', '.join(troubled[-_NAMED_RUNS:])}{more}.",
+            "See their reports.",
         )

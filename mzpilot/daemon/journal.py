@@ -4,6 +4,7 @@ import contextlib
 import logging
 import logging.handlers
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from mzpilot.daemon.status import Status
@@ -18,6 +19,7 @@ MAX_LOG_BYTES, OLD_LOGS = 2 * 1024**2, 4
 class Journal:
     def __init__(self, folder: Path, show: Callable[[str], None], notifier: Notifier) -> None:
         self._show, self._notifier = show, notifier
+        self._console = ThreadPoolExecutor(1)  # a click in a Windows console stops whoever writes to it
         self._told_runs: set[str] = set()
         self._file = logging.handlers.RotatingFileHandler(
             folder / LOG_NAME, maxBytes=MAX_LOG_BYTES, backupCount=OLD_LOGS, encoding="utf-8", delay=True
@@ -28,6 +30,7 @@ class Journal:
 
     def close(self) -> None:
         self._notifier.close()
+        self._console.shutdown()
         with contextlib.suppress(OSError):
             self._file.close()
 
@@ -37,7 +40,7 @@ class Journal:
     def announce(self, text: str) -> None:
         """Write it, and show it too."""
         self.write(text)
-        self._show(text)
+        self._console.submit(self._show, text)
 
     def take_as_told(self, run: str) -> None:
         """An earlier daemon has sent this run's alerts."""

@@ -44,12 +44,12 @@ def _server(listener: Listener, settings: Settings, out: Path, log: Log) -> Iter
             contextlib.closing(ExperimentFolder(out)) as folder,
             contextlib.closing(Journal(out, log, Notifier(settings.alerts))) as journal,
         ):
-            folder.claim(fingerprint, has_runs=bool(folder.runs()))
+            folder.claim(fingerprint, inputs.files(with_changing=True))
             engine = SearchEngine(inputs.proteome, settings.search) if inputs.proteome else None
-            supervisor.start()
             server = Server(
                 listener, folder, supervisor, lambda: RunAnalyser(settings, engine), surroundings, journal
             )
+            supervisor.start()
             journal.write(f"mzpilot {__version__} started on {listener.address}.")
             lower_priority()
             gc.freeze()  # a full collection over the libraries' objects would stall scans for 50 ms

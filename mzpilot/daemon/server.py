@@ -71,9 +71,9 @@ class Server:
         self._awaited = {stream for stream, run in self._known.items() if not run.progress.info.is_ended}
         self._awaited_until_s = time.monotonic() + SILENT_AFTER_S
         for stream, run in self._known.items():
+            supervisor.give("await" if stream in self._awaited else "finish", run.folder.name)
             if stream not in self._awaited:
                 journal.take_as_told(run.folder.name)
-                supervisor.give("finish", run.folder.name)
 
     def stop(self) -> None:
         """Take no more scans, write what has come, and then end `serve`. Safe in a signal handler."""
@@ -260,6 +260,8 @@ class Server:
             if findings := self._supervisor.findings.get(name):
                 size = f"{findings.scans:,} scans" if findings.scans else f"{findings.chromatograms:,} traces"
                 self._journal.announce(f"{name}: {size}, verdict {findings.verdict}.")
+                if findings.verdict in ("fault", "warning"):
+                    self._journal.write(f"{name}: {findings.headline}")
         for run in self._incoming.values():
             run.sample_rates(now_s)
         self._clients = {
@@ -275,10 +277,12 @@ class Server:
 
     def status(self) -> Status:
         streams = list({**self._known, **self._incoming})
-        shown = [stream for stream in streams[:-_SHOWN_RUNS] if stream in self._incoming] + streams[
-            -_SHOWN_RUNS:
+        runs = [
+            self._run_status(each).in_brief()
+            for each in streams[:-_SHOWN_RUNS]
+            if self._needs_attention(each)
         ]
-        runs = [self._run_status(stream) for stream in shown]
+        runs += map(self._run_status, streams[-_SHOWN_RUNS:])
         alerts = self._supervisor.alerts()
         if problem := self._committer.problem:
             alerts.append(Alert("fault", "cannot-store", problem, "Free some disk space; the scans wait."))
@@ -289,6 +293,12 @@ class Server:
         place = self._listener.address, str(self._folder.path)
         experiment, cohort = self._supervisor.experiment, self._supervisor.cohort
         return Status(__version__, self._state, *place, self._scans, runs, experiment, alerts, cohort)
+
+    def _needs_attention(self, stream: str) -> bool:
+        if stream in self._incoming:
+            return True
+        findings = self._supervisor.findings.get(self._known[stream].folder.name)
+        return not findings or findings.verdict in ("fault", "warning")
 
     def _run_status(self, stream: str) -> RunStatus:
         if run := self._incoming.get(stream):

@@ -34,6 +34,13 @@ class RunStatus(msgspec.Struct, frozen=True):
     def is_open(self) -> bool:
         return self.state in ("receiving", "silent")
 
+    def in_brief(self) -> "RunStatus":
+        """An ended run without its curves, which are most of its size."""
+        if self.is_open or not self.findings:
+            return self
+        brief = msgspec.structs.replace(self.findings, ion_current_by_time=[], fills=[], identifications=None)
+        return msgspec.structs.replace(self, findings=brief)
+
 
 class Status(msgspec.Struct, frozen=True):
     version: str
@@ -41,7 +48,7 @@ class Status(msgspec.Struct, frozen=True):
     address: str
     out: str
     scans: int  # since the daemon started
-    runs: list[RunStatus]  # the latest, newest last
+    runs: list[RunStatus]  # the latest, and earlier ones with alerts; newest last
     experiment: ExperimentFindings
     alerts: list[Alert]  # about the daemon itself
     cohort: CohortFindings | None = None  # once a run has been targeted

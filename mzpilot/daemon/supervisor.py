@@ -16,18 +16,25 @@ _MAX_RESTARTS = 5
 _TRY_AGAIN_S = 60.0
 
 
+JobKind = Literal["watch", "finish", "await"]
+
+
+class Job(msgspec.Struct):
+    """`watch` follows a run as it comes in; `finish` writes its tables, unless they are final already.
+
+    `await` is for a run whose sender may yet come back: nothing is pooled without it.
+    """
+
+    kind: JobKind
+    run: str
+    number: int
+
+
 class Setup(msgspec.Struct):
     settings: Settings
     out: str
     fingerprint: dict[str, object]  # of the inputs as the daemon read them
-
-
-class Job(msgspec.Struct):
-    """`watch` follows a run as it comes in; `finish` writes its tables, unless they are final already."""
-
-    kind: Literal["watch", "finish"]
-    run: str
-    number: int
+    jobs: list[Job] = []  # given at once, so that the first pooling has every run
 
 
 class Report(msgspec.Struct):
@@ -52,10 +59,11 @@ class Supervisor:
         self._numbered = self._restarts = 0
         self._failures: dict[str, str | None] = {}
         self._refusal: str | None = None
+        self._is_started = False
         self._try_again_s = math.inf
 
     def start(self) -> None:
-        self._child.send(self._setup)
+        self._send_setup()
         report = self._child.replies.get()
         if report is None or report.refusal:
             raise UserError(
@@ -65,13 +73,18 @@ class Supervisor:
     def close(self) -> None:
         self._child.close()
 
-    def give(self, kind: Literal["watch", "finish"], run: str) -> None:
+    def give(self, kind: JobKind, run: str) -> None:
         self._numbered += 1
         self._jobs[run] = Job(kind, run, self._numbered)
         self.unfinished.pop(run, None)
         if kind == "finish" and self._restarts <= _MAX_RESTARTS:
             self.unfinished[run] = self._numbered
-        self._child.send(self._jobs[run])
+        if self._is_started:
+            self._child.send(self._jobs[run])
+
+    def _send_setup(self) -> None:
+        self._is_started = True
+        self._child.send(msgspec.structs.replace(self._setup, jobs=list(self._jobs.values())))
 
     def collect(self) -> None:
         """Take in whatever the worker has reported."""
@@ -106,8 +119,7 @@ class Supervisor:
 
     def _spawn(self) -> None:
         self._child, self._try_again_s = Child("worker", Report), math.inf
-        for message in (self._setup, *self._jobs.values()):
-            self._child.send(message)
+        self._send_setup()
 
     def alerts(self) -> list[Alert]:
         advice = "The scans are kept, and it is tried again."

@@ -73,11 +73,18 @@ class Worker:
         self._restored: list[Injection] = []
         self._starts_with_list = bool(self._experiment and self._experiment.keeper.source != "hits")
         self._is_stale = self._starts_with_list
+        self._awaited: set[str] = set()
+        self._unreported: dict[str, int] = {}
+        for job in setup.jobs:
+            self.take(job)
 
     def take(self, job: Job) -> None:
         self._watched.pop(job.run, None)
         self._to_finish.pop(job.run, None)
-        if job.kind == "watch":
+        self._awaited.discard(job.run)
+        if job.kind == "await":
+            self._awaited.add(job.run)
+        elif job.kind == "watch":
             self._watched[job.run] = _Watched(RunAnalyser(self._inputs.settings, None).learned)
         else:
             self._to_finish[job.run] = job.number
@@ -103,11 +110,14 @@ class Worker:
             self._to_finish.pop(run, None)
             self._report(Report({run: findings} if findings else {}, failures={run: None}))
         self._update_cohort()
+        self._unreported |= done
+        if self._awaited:
+            return
         if self._is_stale:
-            self._pooler.ask(done, is_final=not self._watched)
-        elif done:
-            self._report(Report(done=done))
-        self._is_stale = False
+            self._pooler.ask(self._unreported, is_final=not self._watched)
+        elif self._unreported:
+            self._report(Report(done=self._unreported))
+        self._is_stale, self._unreported = False, {}
 
     def _update_cohort(self) -> None:
         if self._restored:

@@ -37,7 +37,8 @@ _MIN_REPORTER_SHARE = 0.1  # of an MS level's scans
 _MIN_UNIT_REPORTER_SHARE = 0.3  # at unit resolution immonium ions can pass for reporters
 _MIN_REPORTER_SCANS = 5
 _MAX_IMPURITY = 0.2  # lots put up to 10% of a tag into the channel one heavy atom away
-_MIN_FILLED_SHARE = 0.03  # of the strongest channel
+_MIN_FILLED_SHARE = 0.03  # of the second strongest channel, since the strongest may be a carrier
+_MIN_SHARE_OF_CARRIER = 0.004  # above its rarer isotopes
 _LEAVING_COST = 0.5
 _START_SCANS = 50
 
@@ -216,10 +217,11 @@ def _filled_channels(summed_shares: NDArray[np.float64]) -> set[str]:
     """The channels with more signal than their neighbours' impurities explain."""
     shares = dict(zip(CHANNELS, summed_shares.tolist(), strict=True))
     leaked, strongest = leaked_shares(shares), max(shares, key=shares.__getitem__)
-    floor = _MIN_FILLED_SHARE * shares[strongest]
-    return {
-        name
+    own = {
+        name: share
         for name, share in shares.items()
-        if CHANNELS[name].family == CHANNELS[strongest].family
-        and share > max(_MAX_IMPURITY * leaked[name], floor)
+        if CHANNELS[name].family == CHANNELS[strongest].family and share > _MAX_IMPURITY * leaked[name]
     }
+    second = min(sorted(own.values())[-2:], default=0.0)
+    floor = max(_MIN_FILLED_SHARE * second, _MIN_SHARE_OF_CARRIER * shares[strongest])
+    return {name for name, share in own.items() if share > floor}

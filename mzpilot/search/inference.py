@@ -43,16 +43,33 @@ def _parsimony(protein_lists: Iterable[tuple[str, int]]) -> list[tuple[str, str,
     return [(listed, groups[0], len(groups) == 1) for listed, groups in groups_of.items()]
 
 
-def _picked_q(psms: pl.DataFrame, key: str, name: str) -> pl.DataFrame:
-    """q-values by best score, after each target has competed with its own decoy. The loser gets none."""
-    best = (
-        psms.select(key, "score", "is_decoy")
-        .sort("score", "is_decoy", descending=True)
-        .unique(key, keep="first", maintain_order=True)
-    )
-    null = psms.filter("is_decoy").group_by("sequence").agg(pl.col("score").max())["score"].to_numpy()
-    q = q_values(best["score"].to_numpy(), best["is_decoy"].to_numpy(), null)
+def _picked_q(scored: pl.DataFrame, key: str, name: str, null: pl.Series) -> pl.DataFrame:
+    """q-values after each target has competed with its own decoy. The loser gets none."""
+    best = scored.sort("score", "is_decoy", descending=True).unique(key, keep="first", maintain_order=True)
+    q = q_values(best["score"].to_numpy(), best["is_decoy"].to_numpy(), null.to_numpy())
     return best.select(key, "is_decoy", pl.Series(name, q))
+
+
+def _peptide_q(psms: pl.DataFrame) -> pl.DataFrame:
+    best = psms.group_by("sequence", "is_decoy").agg(pl.col("score").max())
+    return _picked_q(best, "sequence", "peptide_q_value", best.filter("is_decoy")["score"])
+
+
+def _protein_q(psms: pl.DataFrame) -> pl.DataFrame:
+    """A protein scores its best peptide, and what each further one has above the weakest accepted match."""
+    least = pl.col("score").filter(pl.col("q_value") <= ACCEPTED_Q).min().fill_null(pl.col("score").max())
+    peptides = (
+        psms.with_columns(pl.col("score") - least)
+        .group_by("leader", "is_decoy", "sequence")
+        .agg(pl.col("score").max())
+        .sort("score", descending=True)
+        .with_columns(is_best=pl.struct("leader", "is_decoy").is_first_distinct())
+    )
+    counted = pl.col("score").filter(pl.col("is_best") | (pl.col("score") > 0))
+    proteins = peptides.group_by("leader", "is_decoy").agg(counted.sum())
+    # A few proteins have too few decoys to show a tail, so their other peptides stand in.
+    null = [proteins.filter("is_decoy")["score"], peptides.filter("is_decoy", ~pl.col("is_best"))["score"]]
+    return _picked_q(proteins, "leader", "protein_q_value", pl.concat(null))
 
 
 def infer_proteins(psms: pl.DataFrame) -> pl.DataFrame:
@@ -68,10 +85,8 @@ def infer_proteins(psms: pl.DataFrame) -> pl.DataFrame:
     grouped = psms.join(groups, "protein", "left", maintain_order="left").with_columns(
         leader=pl.coalesce("protein_group", "protein").str.extract("^([^;]*)").str.strip_prefix(DECOY_PREFIX)
     )
-    for key, name in (("sequence", "peptide_q_value"), ("leader", "protein_q_value")):
-        grouped = grouped.join(
-            _picked_q(grouped, key, name), [key, "is_decoy"], "left", maintain_order="left"
-        )
+    grouped = grouped.join(_peptide_q(grouped), ["sequence", "is_decoy"], "left", maintain_order="left")
+    grouped = grouped.join(_protein_q(grouped), ["leader", "is_decoy"], "left", maintain_order="left")
     own = pl.col("sequence").filter(is_accepted & pl.col("is_unique")).n_unique().over("leader", "is_decoy")
     decoys = psms.filter(is_accepted, "is_decoy")["sequence"].n_unique()
     bound = pl.Series(chance_all_wrong(grouped.select(own).to_series().to_numpy(), decoys))

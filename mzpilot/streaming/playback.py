@@ -14,7 +14,6 @@ from mzpilot.streaming.address import DEFAULT_ADDRESS
 from mzpilot.streaming.sender import RunSender
 from mzpilot.streaming.sockets import check_not_turned_away
 
-_FINGERPRINT_BYTES = 1024**2
 _MAX_PROBLEM_LENGTH = 2000
 
 
@@ -41,11 +40,10 @@ def parse_speed(text: str) -> float | None:
 
 def file_stream_id(path: Path) -> str:
     """The same for the same file, so that playing it again resumes its run instead of counting it twice."""
-    size = path.stat().st_size
     with path.open("rb") as stream:
-        head = stream.read(_FINGERPRINT_BYTES)
-        stream.seek(max(size - _FINGERPRINT_BYTES, 0))
-        return hashlib.sha256(ascii((path.name, size)).encode() + head + stream.read()).hexdigest()[:32]
+        digest = hashlib.file_digest(stream, "sha256")
+    digest.update(ascii(path.name).encode())
+    return digest.hexdigest()[:32]
 
 
 def send_run(

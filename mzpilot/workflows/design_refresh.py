@@ -16,6 +16,7 @@ from mzpilot.domain.observations import Ion, Observations
 from mzpilot.errors import UserError
 from mzpilot.formats.observations import experiment_observations, write_observations
 from mzpilot.transitions.evidence import Knowledge
+from mzpilot.transitions.foreign_runs import on_one_gradient
 from mzpilot.transitions.hits import hit_targets, steady_hits
 from mzpilot.transitions.injections import scouting_assay
 from mzpilot.transitions.labels import light_form
@@ -59,7 +60,8 @@ class AssayKeeper:
         self._limits = Limits.of(self._settings)
         self._methods = MethodFolder(out, self._limits.instrument)
         self._runs = _still_needed(experiment_observations(out))
-        self._knowledge = Knowledge(list(self._runs.values()))
+        self._knowledge, self._off_gradient = Knowledge([]), list[str]()
+        self._is_known = False
         self._arrivals: deque[tuple[str, Observations | None, bool]] = deque()
         self._unsaved: set[str] = set()
         self._accompanied: Assay | None = None
@@ -122,21 +124,31 @@ class AssayKeeper:
                 )
                 self._runs[name] = msgspec.structs.replace(observations, order=order)
                 self._unsaved |= {name} if is_final else set()
-        if self._runs != before:
-            self._runs = _still_needed(self._runs.values(), self._unsaved)
-            self._knowledge = Knowledge(list(self._runs.values()))
+        if self._runs != before or not self._is_known:
+            self._runs, self._is_known = _still_needed(self._runs.values(), self._unsaved), True
+            runs, self._off_gradient = on_one_gradient(list(self._runs.values()), self.locked or ())
+            self._knowledge = Knowledge(runs)
 
     def refresh(
         self, changes: pl.DataFrame | None, identified: Set[str], reason: str, is_final: bool
     ) -> tuple[AssayState, list[Alert]]:
-        """A provisional list leans on the current one; a final one, so that it repeats, on the last final."""
+        """A provisional list leans on the current one.
+
+        A final one is designed afresh, so that it does not depend on the runs' order or timing. Once a
+        targeted run has used a list, it leans on the last final one.
+        """
         self._take_arrivals()
-        previous = self._methods.settled if is_final else self._methods.current
+        settled = self._methods.settled if any(run.is_targeted for run in self._runs.values()) else ()
+        previous = settled if is_final else self._methods.current
         if runs := len(self._runs):
             drift_min = self._knowledge.measured.drift_min
             reason += f" Observations from {runs} unlabelled run{'s' * (runs > 1)}."
             reason += f" Times drift by {drift_min:+.2f} min a run." * bool(round(drift_min, 2))
         alerts, design = [Alert("note", "method", note) for note in self._notes], None
+        if self._off_gradient:
+            message = f"The times of {', '.join(self._off_gradient)} are not used: that is another gradient."
+            action = "If the assay's gradient has changed, run its scouting list, or start a new --out."
+            alerts.append(Alert("note", "other-gradient", message, action))
         if self.locked is not None:
             assay = retimed(self.locked, self._knowledge, self._settings, previous)
             alerts += self._overload(assay)

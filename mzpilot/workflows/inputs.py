@@ -80,6 +80,7 @@ class Inputs:
             sheet,
             settings.quant.lot,
             assay.targets,
+            assay.library,
             assay.locked_assay,
             assay.panel,
         )

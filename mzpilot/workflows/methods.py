@@ -51,6 +51,7 @@ class MethodFolder:
                 self.paths, self.notes = write_lists(
                     assay, self._instrument, self.folder, self._instrument.name, choices
                 )
+                self._remove_other_instruments_lists()
             if changes:
                 self._keep_version(assay, [reason, *changes])
             self.current = self._listed = assay
@@ -60,6 +61,14 @@ class MethodFolder:
         if assay != self._written:
             write_assay(assay, self._out / "assay.tsv")
             self._written = assay
+
+    def _remove_other_instruments_lists(self) -> None:
+        """They would go stale beside the current ones. Each is still in the history."""
+        for kept in self._history.glob("*/*") if self._written is None else ():
+            stale = self.folder / kept.name
+            with contextlib.suppress(OSError):
+                if stale not in self.paths and stale.read_bytes() == kept.read_bytes():
+                    stale.unlink()
 
     def _keep_version(self, assay: Assay, lines: list[str]) -> None:
         folder = self._folder_of(self.version + 1)

@@ -12,6 +12,7 @@ from mzpilot.domain.reporters import SCAN_FACTS, ReporterTable
 from mzpilot.domain.samples import ChannelSample, RunEntry, SampleSheet
 from mzpilot.errors import UserError
 from mzpilot.quant.composition import Floats, correct_impurities
+from mzpilot.quant.fractions import foreign_fractions
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.layout import empty_channels, typical_shares
 
@@ -101,6 +102,22 @@ def _samples(
     return samples
 
 
+def _true_fractions(
+    runs: Sequence[tuple[ReporterTable, RunEntry]], alerts: list[Alert]
+) -> list[tuple[ReporterTable, RunEntry]]:
+    """Averaging different plexes channel by channel would cancel their changes."""
+    tables = [table for table, _ in runs]
+    largest, foreign = foreign_fractions([table.psms for table in tables], tables[0].channels)
+    if foreign:
+        names = ", ".join(tables[number].run for number in foreign)
+        message = (
+            f"Left out, since its channels hold other samples than those of {tables[largest].run}: {names}."
+        )
+        action = "Give each run its plex in the sample sheet, or each experiment its own --out."
+        alerts.append(Alert("fault", "not-one-plex", message, action))
+    return [run for number, run in enumerate(runs) if number not in foreign]
+
+
 def _mix(
     plex: str,
     is_enriched: bool,
@@ -115,6 +132,8 @@ def _mix(
                 f"{first.run} and {table.run} would be fractions of one plex, but have different channels. "
                 "Declare the kit with --tags, or give each its plex in the sample sheet."
             )
+    if len(runs) > 1 and not (inputs.samples and inputs.samples.runs):
+        runs = _true_fractions(runs, alerts)
     parts = [table.psms.with_columns(repeat=pl.lit(entry.technical_repeat or "1")) for table, entry in runs]
     psms = pl.concat(
         [pl.DataFrame(schema=dict.fromkeys(SCAN_FACTS, pl.Float64)), *parts], how="diagonal_relaxed"
