@@ -7,11 +7,10 @@ import numpy as np
 import polars as pl
 import pyopenms
 import pytest
-from commands import read_tsv
+from commands import call, read_tsv
 from pyteomics import mass
 
 from mzpilot.chemistry.peptide import Peptide
-from mzpilot.cli.main import main
 from mzpilot.domain.settings import Settings
 from mzpilot.domain.settings.agc import AgcSettings
 from mzpilot.formats.spectra import read_spectra
@@ -32,7 +31,7 @@ def analysed(path, **sections):
 def erwinia(data, tmp_path_factory):
     out, folder = tmp_path_factory.mktemp("erwinia"), data / "runs/tmt"
     search = "--fasta", folder / "erwinia.fasta.gz", "--fixed-mod", "C=45.987721"
-    assert main(list(map(str, ["run", folder / f"{ERWINIA}.mzML.gz", *search, "--out", out]))) == 0
+    assert call("run", folder / f"{ERWINIA}.mzML.gz", *search, "--out", out) == 0
     return out
 
 
@@ -54,6 +53,14 @@ def test_erwinias_spikes_change_as_designed_and_are_listed(erwinia, accession, c
     assert change["q_value"] < 0.05
     assert 0.6 < change["log2_fold_change"] / np.log2(designed) < 1.3
     assert read_tsv(erwinia / "assay.tsv").filter(is_spike)["peptide"].n_unique() == 2
+
+
+def test_a_forgotten_cysteine_reagent_is_noticed(data, erwinia, tmp_path, capsys):
+    run, fasta = data / f"runs/tmt/{ERWINIA}.mzML.gz", data / "runs/tmt/erwinia.fasta.gz"
+    assert call("search", run, "--fasta", fasta, "-o", tmp_path / "psms.tsv") == 0
+    assert "--fixed-mod" in capsys.readouterr().err
+    assert "cysteine" in json.loads((erwinia / ERWINIA / "summary.json").read_text())["checked"]
+    assert "cysteine" not in read_tsv(erwinia / ERWINIA / "alerts.tsv")["code"]
 
 
 def test_the_list_is_for_untagged_peptides_with_pyteomics_masses(erwinia):

@@ -54,6 +54,12 @@ class DaemonFlags(SearchFlags):
     """The reagent lot's impurity sheet."""
     contrasts: Annotated[list[str] | None, Parameter(name="--contrast")] = None
     """Such as treated:control; repeat for more. By default each condition is compared with the first."""
+    reference: str | None = None
+    """The condition or channel that the others are compared with."""
+    normalize_to: list[str] | None = None
+    """A protein known not to change, to equalise the channels on; repeat for more."""
+    normalize: Annotated[bool | None, Parameter(negative="--no-normalize")] = None
+    """Equalise channels on the unchanged majority, unless told not to."""
     targets: str | None = None
     """Proteins or peptides for the list, one a line. Without it the convincing hits are taken."""
     locked_assay: Annotated[str | None, Parameter(name="--assay")] = None

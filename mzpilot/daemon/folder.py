@@ -89,8 +89,9 @@ class ExperimentFolder:
                 raise UserError(f"{path} was written by a newer mzpilot. Upgrade, or choose another --out.")
             if changed := [key for key, value in earlier.items() if fingerprint.get(key) != value]:
                 raise UserError(
-                    f"{self.path} holds runs analysed with another setting of {', '.join(changed)}. "
-                    "Choose another --out, or use the earlier settings."
+                    f"{self.path} holds runs analysed with another setting of {', '.join(changed)}. Use the "
+                    "settings that each run's summary.json lists, or another --out. To apply a corrected "
+                    "sheet to finished runs, give it and this folder to 'mzpilot quantify'."
                 )
         write_bytes(
             path, json.dumps({"format": EXPERIMENT_FORMAT, "analysis": fingerprint}, indent=2).encode()

@@ -75,5 +75,7 @@ def find_instrument(name: str) -> Instrument:
     """The instrument of this name, in any letter case and with or without spaces and hyphens."""
     instrument = INSTRUMENTS.get(re.sub(r"[\s_-]", "", name).lower())
     if instrument is None:
-        raise UserError(f"{name!r} is not an instrument. Choose one of: {', '.join(INSTRUMENTS)}.")
+        named = (each for each in INSTRUMENTS.values() if name.strip().lower() in each.title.lower())
+        hints = "".join(f" A {each.title} is '{each.name}'." for each in named if len(name) > 3)
+        raise UserError(f"{name!r} is not an instrument. Choose one of: {', '.join(INSTRUMENTS)}.{hints}")
     return instrument

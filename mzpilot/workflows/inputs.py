@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from mzpilot.chemistry.kits import KITS
+from mzpilot.domain.channels import channel_name
 from mzpilot.domain.instruments import Instrument, find_instrument
 from mzpilot.domain.lot import LotSheet
 from mzpilot.domain.proteome import Proteome
@@ -30,7 +30,6 @@ class Inputs:
     samples: SampleSheet | None = None
     lot: LotSheet | None = None
     targets: list[Target] | None = None
-    contrasts: tuple[tuple[str, str], ...] = ()
     injections: "InjectionSheet | None" = None  # in place of `samples`, if the sheet is a targeted cohort's
     panel: "LockedPanel | None" = None
 
@@ -66,10 +65,9 @@ class Inputs:
             from mzpilot.formats.targets import read_targets
 
             targets = find_targets(read_targets(Path(settings.assay.targets)), proteome)
-        contrasts = [_contrast(text, samples) for text in settings.quant.contrasts]
-        return cls(
-            settings, proteome, samples, lot, targets, tuple(dict.fromkeys(contrasts)), injections, panel
-        )
+        for contrast in settings.quant.contrasts:
+            _check_contrast(contrast, samples)
+        return cls(settings, proteome, samples, lot, targets, injections, panel)
 
     def files(self, with_changing: bool = False) -> list[Path]:
         """Those that are read once and, if asked, a cohort's sample sheet, which may grow as it is run."""
@@ -113,23 +111,18 @@ class Inputs:
         return msgspec.json.decode(msgspec.json.encode(values))  # as it will read back
 
 
-def _contrast(text: str, samples: SampleSheet | None) -> tuple[str, str]:
-    known = list(
-        samples.conditions
-        if samples
-        else dict.fromkeys(name for kit in KITS.values() for name in kit.channels)
-    )
-    spelled = {condition.lower(): condition for condition in known}
+def _check_contrast(text: str, samples: SampleSheet | None) -> None:
+    """A mistake is better found now than after the run."""
     names = [name.strip() for name in text.split(":")]
     for name in names:
-        if name.lower() not in spelled:
+        if not channel_name(name) and not (
+            samples and name.casefold() in map(str.casefold, samples.conditions)
+        ):
             choices = (
-                f"The sample sheet has: {', '.join(known)}."
+                f"The sample sheet has: {', '.join(samples.conditions)}."
                 if samples
                 else "Without --samples, name channels, as in 127N:126."
             )
             raise UserError(f"The contrast {text} names the condition {name!r}, which is unknown. {choices}")
-    condition, reference = (spelled[name.lower()] for name in names)
-    if condition == reference:
+    if names[0].casefold() == names[1].casefold():
         raise UserError(f"The contrast {text} compares a condition with itself. Name two different ones.")
-    return condition, reference

@@ -95,7 +95,7 @@ def _samples(
     else:
         empty = [name for name in empty_channels(kit, heights) if name in samples]
     if empty and len(psms) >= _MIN_SCANS_TO_CALL_DEAD:
-        message = f"Left out of {plex or table.run} for having next to no signal: {', '.join(empty)}."
+        message = f"Left out of the plex of {table.run} for having next to no signal: {', '.join(empty)}."
         action = "If they are meant to be so weak, name them in a sample sheet and turn normalisation off."
         alerts.append(Alert("warning" if is_declared else "note", "channels-left-out", message, action))
         return {name: sample for name, sample in samples.items() if name not in empty}

@@ -26,7 +26,14 @@ from mzpilot.workflows.tables import psm_output
 from mzpilot.workflows.verdict import run_findings
 
 _SPOOL_IN_MEMORY_BYTES = 128 * 1024**2
-_SEARCH_ALERTS = ("kit-mismatch", "few-identifications", "search-capped", "labelling", "mass-offset")
+_SEARCH_ALERTS = (
+    "kit-mismatch",
+    "few-identifications",
+    "search-capped",
+    "labelling",
+    "mass-offset",
+    "cysteine",
+)
 
 
 @dataclass(frozen=True)

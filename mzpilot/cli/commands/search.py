@@ -40,7 +40,8 @@ def search(
     write_table(found.psms, out)
     for alert in found.alerts:
         note(alert.summary())
-    say("\n".join([*found.summary, f"Wrote {out}."]))
+    next_step = " Next, give it to 'mzpilot quantify'." * ("is_labelled" in found.psms.columns)
+    say("\n".join([*found.summary, f"Wrote {out}.{next_step}"]))
     if found.damage:
         raise UserError(found.damage)
 

@@ -2,6 +2,7 @@
 
 from mzpilot.workflows.checks import (
     channels,
+    cysteine,
     delivery,
     fills,
     isolation,
@@ -31,6 +32,7 @@ CHECKS: dict[str, Check] = {
     "co-isolation": at_each_voltage(isolation.co_isolation),
     "SPS match": at_each_voltage(isolation.wrong_notches),
     "identification rate": at_each_voltage(peptides.identification_rate),
+    "cysteine": cysteine.cysteine_peptides,
     "scan linking": delivery.linking,
 }
 # A run is called fine only once one of these has passed, and none is still waiting for scans.
