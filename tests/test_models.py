@@ -25,9 +25,10 @@ from mzpilot.models.measurements import Candidates, Measured, ResponseSet, combi
 from mzpilot.models.response import alkylated, locate, tryptic_candidates
 from mzpilot.models.retention import RetentionModel, match_scale
 from mzpilot.models.runtime import SHIPPED, ModelFile
+from mzpilot.models.sealing import seal
 from mzpilot.models.surroundings import surroundings
 from mzpilot.models.training import esp_forest, examples, network
-from mzpilot.models.training.export import network_layers, seal
+from mzpilot.models.training.export import network_layers
 from mzpilot.simulation.proteome import generate_proteome
 from mzpilot.workflows.lab_models import MODELS
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from commands import call, read_tsv
 
 from mzpilot.chemistry.peptide import Peptide
-from mzpilot.cli.main import main
 from mzpilot.models.evaluation import predicted_ions
 from mzpilot.models.fragments import FragmentModel
 from mzpilot.models.measurements import Candidates
@@ -22,14 +22,6 @@ from mzpilot.workflows.public_data import SETS_WITH_CHARGES
 
 # The start of bovine albumin.
 CHAIN = "MKWVTFISLLLLFSSAYSRGVFRRDTHKSEIAHRFKDLGEEHFKGLVLIAFSQYLQQCPFDEHVKLVNELTEFAKTCVADESHAGCEK"
-
-
-def run(*arguments):
-    return main([str(argument) for argument in arguments])
-
-
-def read(path):
-    return pl.read_csv(path, separator="\t")
 
 
 def held_out(path, score):
@@ -64,9 +56,9 @@ def lab(tmp_path_factory):
 def test_response_ranks_every_tryptic_peptide_of_the_mass_range(tmp_path, capsys):
     fasta, out = tmp_path / "in.fasta", tmp_path / "out.tsv"
     fasta.write_text(f">sp|P02769|ALBU_BOVIN\n{CHAIN}\n>tiny\nAKAK\n>odd\nAAUAAAAAKAAXAAAAAK\n")
-    assert run("predict", "response", "--fasta", fasta, "-o", out) == 0
+    assert call("predict", "response", "--fasta", fasta, "-o", out) == 0
     assert "No such peptide in 1 proteins: tiny" in capsys.readouterr().err
-    albumin, odd = read(out).partition_by("protein")
+    albumin, odd = read_tsv(out).partition_by("protein")
     assert set(albumin["peptide"]) == {
         *("WVTFISLLLLFSSAYSR", "SEIAHR", "DLGEEHFK", "GLVLIAFSQYLQQCPFDEHVK", "LVNELTEFAK", "TCVADESHAGCEK")
     }
@@ -74,8 +66,10 @@ def test_response_ranks_every_tryptic_peptide_of_the_mass_range(tmp_path, capsys
     assert "LVNELTEFAK" in albumin["peptide"][:2]
     assert odd.select("peptide", "flags").rows() == [("AAUAAAAAK", "not trained on unmodified U")]
     (tmp_path / "targets.txt").write_text("P02769\n")
-    assert run("predict", "response", "--fasta", fasta, "--targets", tmp_path / "targets.txt", "-o", out) == 0
-    assert read(out)["score"].to_list() == pytest.approx(albumin["score"].to_list(), abs=2e-4)
+    assert (
+        call("predict", "response", "--fasta", fasta, "--targets", tmp_path / "targets.txt", "-o", out) == 0
+    )
+    assert read_tsv(out)["score"].to_list() == pytest.approx(albumin["score"].to_list(), abs=2e-4)
 
 
 @pytest.mark.parametrize(
@@ -90,9 +84,9 @@ def test_response_ranks_every_tryptic_peptide_of_the_mass_range(tmp_path, capsys
 )
 def test_fragments_of_a_list_however_it_is_typed(tmp_path, text):
     (tmp_path / "in.csv").write_bytes(text.encode())
-    assert run("predict", "fragments", tmp_path / "in.csv", "-o", tmp_path / "out.tsv") == 0
+    assert call("predict", "fragments", tmp_path / "in.csv", "-o", tmp_path / "out.tsv") == 0
     listed = pl.DataFrame({"peptide": ["LVNELTEFAK", "YIC[UNIMOD:4]DNQDTISSK"], "charge": [2, 3]})
-    table, expected = read(tmp_path / "out.tsv"), predicted_ions(FragmentModel.load(), listed)
+    table, expected = read_tsv(tmp_path / "out.tsv"), predicted_ions(FragmentModel.load(), listed)
     assert table.drop("intensity", "flags").rows() == expected.drop("intensity").rows()
     assert table["intensity"].to_list() == pytest.approx(expected["intensity"].to_list(), abs=1e-5)
 
@@ -100,15 +94,19 @@ def test_fragments_of_a_list_however_it_is_typed(tmp_path, text):
 def test_charges_go_into_fragments_and_retention_as_they_are(tmp_path, capsys):
     listed, charges, out = (tmp_path / name for name in ("in.txt", "charges.tsv", "out.tsv"))
     listed.write_text("LVNELTEFAK\nHLVDEPQNHLIKQHGEELK\nAS[Phospho]DFGEK\n")
-    assert run("predict", "charge", listed, "-o", charges) == 0
-    assert read(charges)["charge"].to_list() == [2, 3, 2]
-    assert run("predict", "fragments", charges, "-o", out) == 0
-    assert read(out).group_by("peptide").agg(pl.col("intensity").max())["intensity"].to_list() == [1, 1, 1]
-    assert run("predict", "retention", charges, "-o", out) == 0
-    assert read(out)["irt"][0] == pytest.approx(
+    assert call("predict", "charge", listed, "-o", charges) == 0
+    assert read_tsv(charges)["charge"].to_list() == [2, 3, 2]
+    assert call("predict", "fragments", charges, "-o", out) == 0
+    assert read_tsv(out).group_by("peptide").agg(pl.col("intensity").max())["intensity"].to_list() == [
+        1,
+        1,
+        1,
+    ]
+    assert call("predict", "retention", charges, "-o", out) == 0
+    assert read_tsv(out)["irt"][0] == pytest.approx(
         RetentionModel.load().predict([Peptide("LVNELTEFAK")])[0], abs=0.01
     )
-    assert read(out)["flags"].to_list() == [None, None, "not trained on S[Phospho]"]
+    assert read_tsv(out)["flags"].to_list() == [None, None, "not trained on S[Phospho]"]
     assert "Outside what the model knows" in capsys.readouterr().err
 
 
@@ -130,7 +128,7 @@ def test_charges_go_into_fragments_and_retention_as_they_are(tmp_path, capsys):
 )
 def test_bad_input_is_explained_and_nothing_is_written(tmp_path, capsys, text, arguments, message):
     (tmp_path / "in.csv").write_text(text)
-    assert run(*arguments, tmp_path / "in.csv", "-o", tmp_path / "out.onnx") == 1
+    assert call(*arguments, tmp_path / "in.csv", "-o", tmp_path / "out.onnx") == 1
     assert message in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
 
@@ -138,10 +136,10 @@ def test_bad_input_is_explained_and_nothing_is_written(tmp_path, capsys, text, a
 def test_no_output_overwrites_an_input(tmp_path, capsys):
     path = tmp_path / "in.html"
     path.write_text("PEPTIDEK\n")
-    assert run("predict", "retention", path, "-o", path) == 1
-    assert run("predict", "response", "--fasta", path, "-o", path) == 1
-    assert run("train", "charge", path, "-o", tmp_path / "in.onnx") == 1
-    assert run("evaluate", "charge", path, "-o", path) == 1
+    assert call("predict", "retention", path, "-o", path) == 1
+    assert call("predict", "response", "--fasta", path, "-o", path) == 1
+    assert call("train", "charge", path, "-o", tmp_path / "in.onnx") == 1
+    assert call("evaluate", "charge", path, "-o", path) == 1
     assert capsys.readouterr().err.count("overwrite an input") == 4
     assert path.read_text() == "PEPTIDEK\n"
 
@@ -157,12 +155,12 @@ def test_no_protein_or_sequence_is_on_both_sides(lab, kind):
 
 def test_a_labs_response_model_beats_the_default_there(lab, tmp_path, capsys):
     model, data = tmp_path / "lab.onnx", (lab / "evidence.txt", "--fasta", lab / "proteins.fasta")
-    assert run("train", "response", *data, "-o", model) == 0
+    assert call("train", "response", *data, "-o", model) == 0
     ours, default = held_out(model, "Ts a protein")
     assert ours > default + 0.5
     assert "better than the default" in (tmp_path / "lab.html").read_text(encoding="utf-8")
     capsys.readouterr()
-    assert run("evaluate", "response", *data, "--model", model) == 0
+    assert call("evaluate", "response", *data, "--model", model) == 0
     shown = capsys.readouterr()
     assert "only the held-out proteins count" in shown.err and f"{ours:.4g}" in shown.out
 
@@ -170,21 +168,22 @@ def test_a_labs_response_model_beats_the_default_there(lab, tmp_path, capsys):
 def test_esp_can_be_trained_and_selected(lab, tmp_path):
     model, out, fasta = tmp_path / "esp.onnx", tmp_path / "out.tsv", ("--fasta", lab / "proteins.fasta")
     assert (
-        run("train", "response", lab / "evidence.txt", *fasta, "--method=esp", "--trees=10", "-o", model) == 0
+        call("train", "response", lab / "evidence.txt", *fasta, "--method=esp", "--trees=10", "-o", model)
+        == 0
     )
     card = ResponseModel.load(model).card
     assert card.scores["out-of-bag AUC"] > 0.8 and len(card.importance) >= 550
-    assert run("predict", "response", *fasta, "--model", model, "-o", out) == 0
-    table = read(out).with_columns(serines=pl.col("peptide").str.count_matches("S"))
+    assert call("predict", "response", *fasta, "--model", model, "-o", out) == 0
+    table = read_tsv(out).with_columns(serines=pl.col("peptide").str.count_matches("S"))
     assert table["score"].is_between(0, 1).all()
     assert table.filter(call="high")["serines"].mean() > table.filter(call="low")["serines"].mean() + 0.5
 
 
 def test_a_labs_retention_model_is_better_there_and_stays_in_irt(lab, tmp_path):
-    assert run("train", "retention", lab / "evidence.txt", "-o", tmp_path / "lab.onnx") == 0
+    assert call("train", "retention", lab / "evidence.txt", "-o", tmp_path / "lab.onnx") == 0
     ours, default = held_out(tmp_path / "lab.onnx", "median error % of span")
     assert ours < default / 2
-    peptides = alkylated(read(lab / "evidence.txt")["Modified sequence"].str.strip_chars("_"))
+    peptides = alkylated(read_tsv(lab / "evidence.txt")["Modified sequence"].str.strip_chars("_"))
     tuned, usual = (
         np.quantile(RetentionModel.load(path).predict(peptides), [0.1, 0.5, 0.9])
         for path in (tmp_path / "lab.onnx", None)
@@ -195,21 +194,21 @@ def test_a_labs_retention_model_is_better_there_and_stays_in_irt(lab, tmp_path):
 def test_the_same_seed_gives_the_same_file(lab, tmp_path, monkeypatch):
     monkeypatch.setattr("mzpilot.reports.model_report.write_model_report", lambda *_: None)
     few = tmp_path / "few.txt"
-    read(lab / "evidence.txt").head(900).write_csv(few, separator="\t")
+    read_tsv(lab / "evidence.txt").head(900).write_csv(few, separator="\t")
     for name in ("a.onnx", "b.onnx"):
-        assert run("train", "charge", few, "-o", tmp_path / name) == 0
+        assert call("train", "charge", few, "-o", tmp_path / name) == 0
     assert (tmp_path / "a.onnx").read_bytes() == (tmp_path / "b.onnx").read_bytes()
     ours, default = held_out(tmp_path / "a.onnx", "accuracy %")
     assert ours > default + 5
 
 
 def test_a_labs_library_teaches_fragments_and_a_new_modification(lab, tmp_path):
-    sequences = read(lab / "evidence.txt")["Modified sequence"].str.strip_chars("_").head(200)
+    sequences = read_tsv(lab / "evidence.txt")["Modified sequence"].str.strip_chars("_").head(200)
     listed = pl.DataFrame({"peptide": "[Acetyl]-" + sequences, "charge": 2})
     favoured = pl.when(ion_type="b").then(30).otherwise(1)
     library = predicted_ions(FragmentModel.load(), listed).with_columns(pl.col("intensity") * favoured)
     library.write_csv(tmp_path / "library.csv")
-    assert run("train", "fragments", tmp_path / "library.csv", "-o", tmp_path / "lab.onnx") == 0
+    assert call("train", "fragments", tmp_path / "library.csv", "-o", tmp_path / "lab.onnx") == 0
     ours, default = held_out(tmp_path / "lab.onnx", "top three in first three %")
     assert ours > default + 20
     acetylated = [Peptide.parse("[Acetyl]-LVNELTEFAK")]
@@ -219,7 +218,7 @@ def test_a_labs_library_teaches_fragments_and_a_new_modification(lab, tmp_path):
 
 def test_rebuilding_trains_from_nothing_and_scores_the_test_side(lab, tmp_path, monkeypatch):
     monkeypatch.setitem(fit.RECIPES, "charge", replace(fit.RECIPES["charge"], members=1, batch_rows=128))
-    seen = read(lab / "evidence.txt").select(
+    seen = read_tsv(lab / "evidence.txt").select(
         peptide=pl.col("Modified sequence").str.strip_chars("_"), charge="Charge"
     )
     library = seen.select("peptide", seen_2=3 - pl.col("charge"), seen_3=pl.col("charge") - 2)
@@ -229,7 +228,7 @@ def test_rebuilding_trains_from_nothing_and_scores_the_test_side(lab, tmp_path, 
     ).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / f"{name}.tsv.gz").write_bytes(gzip.compress(table.write_csv(separator="\t").encode()))
-    assert run("rebuild-models", tmp_path, "--only", "charge", "-o", tmp_path / "out") == 0
+    assert call("rebuild-models", tmp_path, "--only", "charge", "-o", tmp_path / "out") == 0
     assert (
         ModelFile.read(tmp_path / "out" / "charge.onnx").card.scores["charge_panhuman test: accuracy %"] > 90
     )

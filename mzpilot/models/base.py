@@ -7,11 +7,12 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.errors import UserError
 from mzpilot.models.card import Features
 from mzpilot.models.coverage import reasons_outside
-from mzpilot.models.runtime import SHIPPED, ModelFile, Progress, no_progress
+from mzpilot.models.runtime import SHIPPED, ModelFile
 
 PROBE = (Peptide("PEPTIDEK"),)  # any peptide shows the layout of the features
 

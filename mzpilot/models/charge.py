@@ -6,13 +6,13 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.errors import UserError
 from mzpilot.models import features
 from mzpilot.models.base import PROBE, PeptideModel
 from mzpilot.models.card import Features
 from mzpilot.models.encoding import Encoded
-from mzpilot.models.runtime import Progress, no_progress
 
 CHARGES = (2, 3, 4)
 

@@ -7,12 +7,12 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.models import features
 from mzpilot.models.base import PROBE, PeptideModel
 from mzpilot.models.card import Features
 from mzpilot.models.encoding import NOTHING, UNMARKED, Encoded, spans
-from mzpilot.models.runtime import Progress, no_progress
 
 # The network takes a row for each peptide bond, and gives the log intensity of these ions from it.
 IONS = (("b", 1), ("b", 2), ("y", 1), ("y", 2))

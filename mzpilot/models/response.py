@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.modifications import ModificationRule
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.chemistry.proteases import Digest, digest
@@ -15,7 +16,6 @@ from mzpilot.models.base import PROBE, PeptideModel
 from mzpilot.models.card import Features
 from mzpilot.models.encoding import NOTHING, Stretches
 from mzpilot.models.esp import esp_blocks
-from mzpilot.models.runtime import Progress, no_progress
 from mzpilot.models.surroundings import surroundings
 
 MIN_MASS_DA, MAX_MASS_DA = 600.0, 2800.0

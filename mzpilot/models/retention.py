@@ -6,12 +6,12 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.models import features
 from mzpilot.models.base import PROBE, PeptideModel
 from mzpilot.models.card import Features
 from mzpilot.models.encoding import Encoded
-from mzpilot.models.runtime import Progress, no_progress
 
 # The network works in units of about one standard deviation.
 IRT_CENTRE, IRT_UNIT = 50.0, 40.0

@@ -22,12 +22,6 @@ INPUT_NAME = "features"
 MAX_MODEL_BYTES = 1024**3
 _FATAL_ONLY = 4
 
-Progress = Callable[[int, int], None]
-
-
-def no_progress(done: int, total: int) -> None:
-    """The progress callback for callers that show none."""
-
 
 class ModelFile:
     """An ONNX graph from rows of features to rows of outputs, with its card."""

@@ -1,7 +1,7 @@
 """A lab's files as measurements for one kind of model, split by protein, and a model's marks on them."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from mzpilot.callbacks import Note
 from mzpilot.chemistry.modifications import ModificationRule
 from mzpilot.errors import UserError
 from mzpilot.formats.fasta import read_fasta
@@ -96,7 +97,7 @@ class LabData:
         paths: Sequence[Path],
         fasta: Path | None,
         fixed: Sequence[ModificationRule],
-        note: Callable[[str], None],
+        note: Note,
     ) -> "LabData":
         if not paths:
             raise UserError("Name at least one table, library or run folder.")

@@ -1,11 +1,11 @@
 """Training a lab's own model, and setting any model's scores beside the default's."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from mzpilot.callbacks import Note, Progress, no_progress
 from mzpilot.errors import UserError
 from mzpilot.formats.files import write_bytes
 from mzpilot.models import evaluation
@@ -15,7 +15,6 @@ from mzpilot.models.evaluation import Comparison
 from mzpilot.models.fragments import FragmentModel
 from mzpilot.models.response import ResponseModel
 from mzpilot.models.retention import RetentionModel
-from mzpilot.models.runtime import Progress, no_progress
 from mzpilot.workflows.lab_data import Kind, LabData
 
 MODELS: dict[Kind, type[PeptideModel]] = {
@@ -57,7 +56,7 @@ def check_page(path: Path | None) -> None:
         raise UserError(f"The page's file name must end in .html, and {path} does not.")
 
 
-def evaluate(data: LabData, path: Path | None, note: Callable[[str], None]) -> Comparison:
+def evaluate(data: LabData, path: Path | None, note: Note) -> Comparison:
     """Mark a model, or the default alone. On data that it was trained from, only held-out proteins count."""
     model = MODELS[data.kind].load(path) if path else None
     known = {source.sha256 for source in model.card.sources} if model else set()

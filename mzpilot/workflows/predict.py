@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.domain.proteome import Proteome
 from mzpilot.errors import UserError
@@ -22,7 +23,6 @@ from mzpilot.models.evaluation import ion_table
 from mzpilot.models.fragments import FragmentModel
 from mzpilot.models.response import MAX_MASS_DA, MIN_MASS_DA, ResponseModel, alkylated, tryptic_candidates
 from mzpilot.models.retention import RetentionModel
-from mzpilot.models.runtime import Progress, no_progress
 
 MAX_RESIDUES = 200
 _WITH_CHARGE = re.compile(r"(.+)/([1-9])\+?")

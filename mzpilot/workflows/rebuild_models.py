@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.errors import UserError
 from mzpilot.formats.files import write_bytes
 from mzpilot.models import evaluation
@@ -11,7 +12,7 @@ from mzpilot.models.evaluation import Marks
 from mzpilot.models.fragments import FragmentModel
 from mzpilot.models.measurements import Measured, parse_peptides, precursors
 from mzpilot.models.retention import RetentionModel
-from mzpilot.models.runtime import ModelFile, Progress, no_progress
+from mzpilot.models.runtime import ModelFile
 from mzpilot.models.training import fit
 from mzpilot.models.training.export import with_scores
 from mzpilot.workflows.classify_training import rebuild_class_models

@@ -33,7 +33,7 @@ Data = Annotated[
 Fasta = Annotated[Path, Parameter(help="The proteins that were searched, to know what was not seen.")]
 FixedMods = Annotated[
     tuple[str, ...],
-    Parameter(help="A modification that the files do not spell out, or `none`. May be repeated."),
+    Parameter(help="A modification that the files do not spell out, or `none`; repeat for more."),
 ]
 FromScratch = Annotated[bool, Parameter(help="Do not start from the default. This needs far more data.")]
 Seed = Annotated[int, Parameter(help="The same data and seed give the same model.")]
@@ -73,9 +73,12 @@ def response(
 
     Parameters
     ----------
-    fasta: The proteins.
-    targets: Only these proteins, one on a line.
-    threads: For running the model.
+    fasta
+        The proteins.
+    targets
+        Only these proteins, one on a line.
+    threads
+        How many threads run the model.
     """
     from mzpilot.models.response import ResponseModel
     from mzpilot.workflows.predict import predict_response
@@ -121,7 +124,8 @@ def charge(peptides: Peptides, *, out: Out, model: Model = None, max_charge: int
 
     Parameters
     ----------
-    max_charge: The highest charge to choose, up to 4.
+    max_charge
+        The highest charge to choose, up to 4.
     """
     from mzpilot.models.charge import ChargeModel
     from mzpilot.workflows.predict import predict_charge
@@ -199,8 +203,10 @@ def train_response(
 
     Parameters
     ----------
-    method: `esp` is the published random forest.
-    trees: The size of an ESP forest.
+    method
+        `esp` is the published random forest.
+    trees
+        The size of an ESP forest.
     """
     from mzpilot.workflows.lab_models import TrainingJob
 
@@ -254,10 +260,14 @@ def rebuild_models(
 
     Parameters
     ----------
-    data: The folder of public data sets.
-    out: The folder to write, such as mzpilot/models/shipped.
-    only: A model's name, such as charge; repeat for more. By default, all.
-    seed: The shipped models have 0.
+    data
+        The folder of public data sets.
+    out
+        The folder to write, such as mzpilot/models/shipped.
+    only
+        A model's name, such as charge; repeat for more. By default, all.
+    seed
+        The shipped models have 0.
     """
     from mzpilot.workflows.public_data import PublicData
     from mzpilot.workflows.rebuild_models import chosen_models, rebuild

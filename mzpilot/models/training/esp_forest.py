@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.errors import UserError
 from mzpilot.models.card import Card
@@ -17,7 +18,6 @@ from mzpilot.models.esp import esp_blocks, property_names
 from mzpilot.models.evaluation import response_class, roc
 from mzpilot.models.measurements import ResponseSet, bare, isobaric
 from mzpilot.models.response import CALL_HIGH, CALL_LOW, ResponseModel, alkylated, esp_layout
-from mzpilot.models.runtime import Progress, no_progress
 from mzpilot.models.training.examples import stacked
 from mzpilot.models.training.export import export
 from mzpilot.models.training.network import Floats

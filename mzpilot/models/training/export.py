@@ -13,8 +13,9 @@ from skl2onnx import convert_sklearn
 from skl2onnx.common.data_types import FloatTensorType
 
 from mzpilot import __version__
-from mzpilot.models.card import CARD_KEY, CHECKSUM_KEY, CHECKSUM_LENGTH, Card, checksum
+from mzpilot.models.card import Card
 from mzpilot.models.runtime import INPUT_NAME, ModelFile
+from mzpilot.models.sealing import seal
 from mzpilot.models.training.network import Layers
 
 AGREEMENT = 1e-4
@@ -40,15 +41,6 @@ def _member_graph(estimator: Any, width: int, prefix: str) -> onnx.GraphProto:
             tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), name + _HALF))
             graph.node.insert(0, helper.make_node("Cast", [name + _HALF], [name], to=TensorProto.FLOAT))
     return graph
-
-
-def seal(model: onnx.ModelProto, card: Card) -> bytes:
-    """The file's bytes. Joined protobuf messages read as one, which puts the checksum at the very end."""
-    helper.set_model_props(model, {CARD_KEY: msgspec.json.encode(card).decode()})
-    trailer = onnx.ModelProto()
-    helper.set_model_props(trailer, {CHECKSUM_KEY: "0" * CHECKSUM_LENGTH})
-    content = model.SerializeToString() + trailer.SerializeToString()
-    return content[:-CHECKSUM_LENGTH] + checksum(content)
 
 
 def with_scores(file: ModelFile, scores: dict[str, float]) -> ModelFile:

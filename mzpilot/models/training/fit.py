@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.models.base import PeptideModel
 from mzpilot.models.card import Card, Features
@@ -15,7 +16,7 @@ from mzpilot.models.fragments import FragmentModel, fragment_layout
 from mzpilot.models.measurements import Measured, ResponseSet, parse_peptides, precursors
 from mzpilot.models.response import ResponseModel, alkylated, response_layout
 from mzpilot.models.retention import RetentionModel, match_scale, retention_layout
-from mzpilot.models.runtime import ModelFile, Progress, no_progress
+from mzpilot.models.runtime import ModelFile
 from mzpilot.models.training import examples as build
 from mzpilot.models.training.export import export, network_layers
 from mzpilot.models.training.network import (

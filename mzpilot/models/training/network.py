@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.models.encoding import spans
-from mzpilot.models.runtime import Progress, no_progress
 
 Floats = NDArray[np.float32]
 Layers = list[tuple[Floats, Floats]]  # weights and biases
