@@ -17,6 +17,7 @@ from mzpilot.transitions.labels import STANDARDS
 from mzpilot.transitions.limits import Limits, injection_loads
 from mzpilot.transitions.lookup import isobaric
 from mzpilot.transitions.plan import (
+    LOPSIDED,
     MEASURED_TIME,
     PREDICTED_TIME,
     STAND_IN,
@@ -274,6 +275,11 @@ class Designer:
                 f"{row.peptide} {row.fragment}"
                 for row in assay
                 if max(row.precursor_mz, row.product_mz) > instrument.max_mz
+            ],
+            "Another fragment of the peptide may add to only the light or the heavy form of": [
+                f"{row.peptide} {row.fragment}"
+                for row in assay
+                if LOPSIDED in row.evidence and row.label == "light"
             ],
             "An energy was set for peptides that are not in the assay": sorted(
                 self._energies.sequences - {isobaric(row.peptide.sequence) for row in assay}

@@ -12,6 +12,7 @@ PREDICTED_TIME = "time predicted"  # in `evidence`
 MEASURED_TIME = "time measured"
 STANDARD = "retention standard"
 STAND_IN = "quieter time"
+LOPSIDED = "another fragment adds to one form"
 
 
 class Verdict(NamedTuple):

@@ -66,7 +66,9 @@ def _named(channels: Sequence[Channel], peptides: Iterable[Peptide], tolerance_m
     by_q1 = defaultdict(list)
     for channel in channels:
         by_q1[round(channel.precursor_mz, 3)].append(channel)
-    precursors = [(form, charge) for form in dict.fromkeys(_forms(peptides)) for charge in _CHARGES]
+    # By text, since a mass that was written and read back differs in its last digits, and would tie.
+    forms = {str(form): form for form in _forms(peptides)}
+    precursors = [(form, charge) for form in forms.values() for charge in _CHARGES]
     precursors_mz = np.array([form.mz(charge) for form, charge in precursors])
     assay: Assay = ()
     for q1, own in by_q1.items():
