@@ -6,7 +6,7 @@ import polars as pl
 
 from mzpilot.domain.proteome import Proteome
 from mzpilot.errors import UserError
-from mzpilot.transitions.targets import Target
+from mzpilot.transitions.targets import Target, named_proteins
 
 MAX_Q = 0.05
 MIN_PEPTIDES = 2
@@ -38,8 +38,12 @@ def steady_hits(changes: pl.DataFrame, listed: Sequence[str], at_most: int) -> l
 def hit_targets(groups: Sequence[str], proteome: Proteome) -> list[Target]:
     """Protein groups, as tables name them, as targets."""
     number = {name: at for at, name in enumerate(proteome.names)} if groups else {}
-    if absent := [name for group in groups for name in group.split(";") if name not in number]:
+    members = [[name.strip() for name in group.split(";") if name.strip()] for group in groups]
+    others = [name for names in members for name in names if name not in number]
+    # Another program's table may name its proteins by their accessions alone.
+    number |= {name: found[0] for name, found in named_proteins(others, proteome).items() if len(found) == 1}
+    if absent := [name for name in others if name not in number]:
         raise UserError(
             f"The hit {absent[0]} is not in the FASTA file. Give the one that the run was searched with."
         )
-    return [Target(tuple(number[name] for name in group.split(";"))) for group in groups]
+    return [Target(tuple(number[name] for name in names)) for names in members if names]

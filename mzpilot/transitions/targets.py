@@ -76,7 +76,7 @@ def _spellings(proteome: Proteome, wanted: set[str]) -> Iterator[dict[str, list[
         yield proteins
 
 
-def _named_proteins(wanted: Sequence[str], proteome: Proteome) -> dict[str, list[int]]:
+def named_proteins(wanted: Sequence[str], proteome: Proteome) -> dict[str, list[int]]:
     """The first kind of spelling that fits decides. A whole FASTA header counts by its first word."""
     keys = {text: (text.removeprefix(">").upper().split() or [""])[0] for text in wanted}
     keys = {text: key for text, key in keys.items() if "|" in key or text[:1] == ">" or " " not in text}
@@ -127,7 +127,7 @@ def _protein_target(text: str, protein: int, proteome: Proteome) -> Target:
 def find_targets(wanted: Sequence[str], proteome: Proteome) -> list[Target]:
     """Look up accessions, entry names, gene names and peptides. An unknown or ambiguous one is an error."""
     wanted = list(dict.fromkeys(part.strip() for text in wanted for part in text.split(";") if part.strip()))
-    named = _named_proteins(wanted, proteome)
+    named = named_proteins(wanted, proteome)
     pins = {text: pin for text in wanted if text not in named and (pin := _as_pin(text))}
     held = _held_peptides(pins, proteome)
     problems = [

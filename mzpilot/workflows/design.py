@@ -1,42 +1,31 @@
 """Designing an assay from files, and writing it with all that goes with it."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.peptide import Peptide
-from mzpilot.domain.observations import Observations
-from mzpilot.domain.proteome import Proteome
 from mzpilot.domain.settings import Settings
 from mzpilot.errors import UserError
 from mzpilot.formats.assay import write_assay
 from mzpilot.formats.fasta import read_fasta
 from mzpilot.formats.files import names_a_file
-from mzpilot.formats.observations import experiment_observations
 from mzpilot.formats.overwriting import protect_inputs
-from mzpilot.formats.peptide_notation import parse_notation
-from mzpilot.formats.peptide_tables import is_trusted, open_results
 from mzpilot.formats.settings_file import load_settings
-from mzpilot.formats.tables import read_table
 from mzpilot.formats.targets import read_targets
 from mzpilot.reports.assay import write_assay_page
 from mzpilot.transitions.evidence import Knowledge
-from mzpilot.transitions.hits import convincing_hits, hit_targets
 from mzpilot.transitions.injections import energy_steps_assay, scouting_assay
-from mzpilot.transitions.lookup import isobaric
 from mzpilot.transitions.plan import Design
-from mzpilot.transitions.targets import Target, find_targets
+from mzpilot.transitions.targets import find_targets
 from mzpilot.workflows.design_evidence import read_calibration
+from mzpilot.workflows.design_experiment import Experiment, read_wanted
 from mzpilot.workflows.design_files import write_lists, write_order_list, write_reasons
 from mzpilot.workflows.design_inputs import load_designer
 
 _MAX_ENERGY_STEPS = 10
-_SAME_DA = 0.001
 
 
 def design_settings(
@@ -46,14 +35,19 @@ def design_settings(
     calibration: Sequence[Path],
     out: Path | None,
 ) -> Settings:
-    """The settings, with any files of pins and bans read. Refuses an `out` that would replace an input."""
+    """The settings, with what the experiment knows and any files of pins and bans.
+
+    Refuses an `out` that would replace an input.
+    """
     typed = {key: overrides[key] for key in ("pins", "bans") if overrides.get(key)}
     listed = {key: _peptide_lists(values) for key, values in typed.items()}
     settings = load_settings(config, {**overrides, **listed})
+    source = Experiment.at(experiment) if experiment else None
+    settings = source.completed(settings) if source else settings
     if out:
         names = [settings.search.fasta, settings.assay.targets, settings.assay.panel, settings.assay.library]
         names += [value for values in typed.values() for value in values if names_a_file(value)]
-        hits = experiment / "proteins.tsv" if experiment else None
+        hits = source.changes if source else None
         DesignFiles(out).check([*calibration, hits, *(Path(name) for name in names if name)])
     return settings
 
@@ -62,52 +56,6 @@ def _peptide_lists(values: Sequence[str]) -> list[str]:
     """Peptides as typed, with the lines of any files among them."""
     return [
         text for value in values for text in (read_targets(Path(value)) if names_a_file(value) else [value])
-    ]
-
-
-def _hits(folder: Path, proteome: Proteome) -> list[Target]:
-    path = folder / "proteins.tsv"
-    if not path.is_file():
-        raise UserError(f"{folder} has no proteins.tsv. Name the --out folder of a run with a FASTA file.")
-    numbers = ("lower95", "upper95", "q_value", "n_peptides")
-    table = read_table(path, ["protein", *numbers])
-    changes = pl.DataFrame(
-        [
-            pl.Series("protein", table.text("protein"), pl.String),
-            pl.Series(
-                "is_contaminant",
-                [cell.lower() == "true" for cell in table.text("is_contaminant", optional=True)],
-                pl.Boolean,
-            ),
-            *(pl.Series(name, table.numbers(name)).fill_nan(None) for name in numbers),
-        ]
-    )
-    return hit_targets(convincing_hits(changes)["protein"].to_list(), proteome)
-
-
-def _identified(folder: Path) -> list[Peptide]:
-    texts: set[str] = set()
-    for path in [*folder.glob("psms.tsv"), *folder.glob("*/psms.tsv")]:
-        table = open_results(path)
-        texts.update(
-            text for text, keep in zip(table.text("peptide"), is_trusted(table), strict=True) if keep
-        )
-    return [parse_notation(text) for text in texts]
-
-
-def _other_cysteine(identified: Sequence[Peptide], settings: Settings) -> list[str]:
-    """A warning if the experiment's Cys is not the assay's, whose m/z values would miss that sample's."""
-    seen = Counter(
-        round(dict(peptide.shifts).get(peptide.sequence.index("C") + 1, 0.0), 6)
-        for peptide in identified
-        if "C" in peptide.sequence
-    )
-    own = sum(rule.mass for rule in settings.search.fixed_rules if "C" in rule.residues)
-    return [
-        f"The experiment's Cys carries {mass:+.4f} Da, and this assay's {own:+.4f}. If the targeted samples "
-        f"are prepared in the same way, add --fixed-mod C={mass}."
-        for mass, _ in seen.most_common(1)
-        if abs(mass - own) > _SAME_DA
     ]
 
 
@@ -122,7 +70,7 @@ def design_assay(
     Parameters
     ----------
     experiment
-        The daemon's output folder. What its runs identified and measured outranks the models.
+        A table of changes, or an output folder, whose runs' findings outrank the models.
     calibration
         Unlabelled runs on the targeted gradient: spectra, MRM runs, tables of times, or output folders.
     """
@@ -132,15 +80,14 @@ def design_assay(
         raise UserError("Name the proteins of the sample's organism with --fasta.")
     if not (assay.targets or assay.panel or assay.pins or experiment):
         raise UserError("Say what to measure, with --targets, --from or --panel.")
-    if experiment and not experiment.is_dir():
-        raise UserError(f"{experiment} is not a folder. Give --from the --out folder of a run.")
-    wanted = read_targets(Path(assay.targets)) if assay.targets else []
+    source = Experiment.at(experiment) if experiment else None
+    wanted = read_wanted(Path(assay.targets)) if assay.targets else []
     proteome = read_fasta(Path(settings.search.fasta))
     designer, targets, notes = load_designer(settings, proteome, find_targets(wanted, proteome))
-    hits = _hits(experiment, proteome) if experiment and not (assay.targets or assay.panel) else []
+    hits = source.hits(proteome) if source and not (assay.targets or assay.panel) else []
     if not targets and not hits:
         raise UserError(f"No protein of {experiment} has changed convincingly. Name some with --targets.")
-    runs: list[Observations] = experiment_observations(experiment) if experiment else []
+    runs, identified = (source.observations(), source.identified()) if source else ([], set())
 
     def candidates() -> list[Peptide]:
         first = designer.design(targets, hits=hits)
@@ -148,12 +95,10 @@ def design_assay(
         return [*considered, *(row.peptide for row in first.assay)]
 
     runs += read_calibration(calibration, settings, proteome, on_progress, candidates)
-    identified = _identified(experiment) if experiment else []
-    design = designer.design(
-        targets, Knowledge(runs), {isobaric(each.sequence) for each in identified}, hits=hits
-    )
-    if any("C" in row.peptide.sequence for row in design.assay):
-        notes += _other_cysteine(identified, settings)
+    design = designer.design(targets, Knowledge(runs), identified, hits=hits)
+    if source:
+        unpinned = (row for row in design.assay if "pinned" not in row.evidence)
+        notes += source.notes(settings, proteome, any("C" in row.peptide.sequence for row in unpinned))
     if not design.listed:
         raise UserError(" ".join(["No target can be measured.", *design.warnings]))
     if assay.library and not design.count("library"):
@@ -188,8 +133,13 @@ class DesignFiles:
         protect_inputs([self.assay, self.page, self.reasons, self.order, *lists], inputs)
 
 
-def write_design(design: Design, path: Path, energy_steps: int = 0, step_v: float = 2.0) -> list[str]:
-    """Write the assay to `path` and the rest beside it. Gives sentences on those files and the next step."""
+def write_design(
+    design: Design, path: Path, energy_steps: int = 0, step_v: float = 2.0, command: str = ""
+) -> list[str]:
+    """Write the assay to `path` and the rest beside it. Gives sentences on those files and the next step.
+
+    `command` is the one that made the design, for the user to repeat after scouting.
+    """
     if not 0 <= energy_steps <= _MAX_ENERGY_STEPS or not 0 < step_v <= 20:
         raise UserError(f"--energy-steps goes from 0 to {_MAX_ENERGY_STEPS}, and --energy-step-v up to 20.")
     files, instrument = DesignFiles(path), design.limits.instrument
@@ -207,10 +157,8 @@ def write_design(design: Design, path: Path, energy_steps: int = 0, step_v: floa
     def named(paths: list[Path]) -> str:
         return str(paths[0]) + (f" to {paths[-1].name}" if len(paths) > 1 else "")
 
-    lines = [
-        *notes,
-        f"Wrote {path}, its page {files.page}, {files.reasons}, {files.order} and {named(lists)}.",
-    ]
+    methods = ", ".join(named(paths) for paths in (lists, scouts, stepped) if paths)
+    lines = [*notes, f"Wrote {path}, its page {files.page}, {files.reasons}, {files.order}, {methods}."]
     if stepped:
         lines.append(f"To tune energies, run {named(stepped)} and give the best with --energy PEPTIDE=VOLTS.")
     if scouts:
@@ -218,6 +166,7 @@ def write_design(design: Design, path: Path, energy_steps: int = 0, step_v: floa
             f"Next, for tight windows: order the peptides, run {named(scouts)} on them, and design "
             "again with --calibrate. Any unlabelled run on the same gradient also helps."
         )
+        lines += [f"{command} --calibrate SCOUTING.mzML"] * bool(command)
     else:
         lines.append(f"Next: import the list, with a cycle time of {design.limits.cycle_s:.3g} s.")
     return lines

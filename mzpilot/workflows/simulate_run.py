@@ -11,8 +11,11 @@ import polars as pl
 from mzpilot.callbacks import Progress, no_progress
 from mzpilot.domain.assay import Assay
 from mzpilot.domain.scan import Chromatogram, Scan
+from mzpilot.domain.shell import quoted
 from mzpilot.errors import UserError
-from mzpilot.formats.assay import read_assay, write_assay
+from mzpilot.export.read import import_assay
+from mzpilot.export.rows import is_isolation_list
+from mzpilot.formats.assay import write_assay
 from mzpilot.formats.fasta import read_fasta
 from mzpilot.formats.fasta_writer import write_fasta
 from mzpilot.formats.lot import read_lot_sheet
@@ -22,7 +25,8 @@ from mzpilot.simulation import tables
 from mzpilot.simulation.reporters import Reporters
 from mzpilot.simulation.run import Fault, RunSpec, SimulatedRun
 from mzpilot.simulation.targets import schedule_end_min
-from mzpilot.workflows.simulate_record import RECORD_NAME, claim_files, is_same_file, quoted
+from mzpilot.workflows.simulate_record import RECORD_NAME, claim_files, is_same_file
+from mzpilot.workflows.targeted.traces import with_products
 
 _WASH_MIN = 1.0
 
@@ -76,6 +80,16 @@ def fit_duration(settings: dict[str, Any], assay: Assay) -> dict[str, Any]:
     return settings
 
 
+def listed_assay(path: Path | None) -> tuple[Assay, dict[str, Any]]:
+    """Any list that `export` reads, and the settings that it implies for a run."""
+    if not path:
+        return (), {}
+    imported = import_assay(path)
+    implied = {"mode": "prm" if is_isolation_list(imported.assay) else "mrm"}
+    length_min = imported.choices.get("run_length_min")
+    return with_products(imported.assay), implied | given({"duration_min": length_min})
+
+
 def prepare_run(
     settings: dict[str, Any],
     faults: Sequence[str] = (),
@@ -84,8 +98,8 @@ def prepare_run(
     lot: Path | None = None,
 ) -> SimulatedRun:
     """A run from fields of `RunSpec`, of which None takes the default, and the user's files."""
-    transitions = read_assay(assay) if assay else ()
-    settings = fit_duration({"mode": "mrm" if assay else "ft-ms2", **given(settings)}, transitions)
+    transitions, implied = listed_assay(assay)
+    settings = fit_duration({"mode": "ft-ms2", **implied, **given(settings)}, transitions)
     spec = RunSpec(**settings, faults=tuple(map(Fault.parse, faults)))
     if lot and not spec.tags:
         raise UserError(f"{lot} describes tags, and this run has none. Leave out --lot.")

@@ -7,15 +7,16 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from mzpilot.cli.options import settings_path
+from mzpilot.cli.options import expanded, settings_path
 from mzpilot.cli.terminal import note, progress, say
+from mzpilot.domain.shell import quoted
 
 
 @Parameter(name="*")
 @dataclass(kw_only=True)
 class DesignFlags:
     fasta: str | None = None
-    """All proteins that may be in the sample. Peptides must be unique among them."""
+    """All proteins that may be in the sample. Peptides must be unique among them. --from knows its own."""
     targets: str | None = None
     """Accessions, entry names, gene names or peptides, one a line, the most wanted first."""
     panel: str | None = None
@@ -29,7 +30,7 @@ class DesignFlags:
     transitions: int | None = None
     """Transitions for each peptide; by default 4."""
     fixed_mods: Annotated[list[str] | None, Parameter(name="--fixed-mod")] = None
-    """A fixed modification, such as C=45.987721; repeat for more. By default Cys is carbamidomethyl."""
+    """Such as C=45.987721; repeat for more. By default --from's, or carbamidomethyl."""
     library: str | None = None
     """A spectral library: MSP, blib, or an OpenSWATH, DIA-NN or Spectronaut table."""
     pins: Annotated[list[str] | None, Parameter(name="--pin")] = None
@@ -60,6 +61,23 @@ class DesignFlags:
     """The narrowest window; by default 2."""
 
 
+_SINGULAR = {"fixed_mods": "fixed-mod", "pins": "pin", "bans": "ban", "energies": "energy"}
+
+
+def _typed(flags: dict[str, object]) -> str:
+    """The command with these flags, to be pasted into any system's shell."""
+    words = ["mzpilot", "design"]
+    for key, given in flags.items():
+        flag = _SINGULAR.get(key, key.replace("_", "-"))
+        for value in given if isinstance(given, list) else [given] * (given is not None):
+            if isinstance(value, bool):
+                words.append(f"--{flag}" if value else f"--no-{flag}")
+            else:
+                text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+                words += [f"--{flag}", quoted(text)]
+    return " ".join(words)
+
+
 def design(
     *,
     out: Annotated[Path, Parameter(name=["--out", "-o"])],
@@ -77,7 +95,7 @@ def design(
     out
         The assay to write. Its page, order list and vendor files go beside it.
     experiment
-        An experiment's folder, for its hits and what its runs observed.
+        An experiment's folder, for its hits, settings and what its runs observed; or quantify's table.
     calibrate
         Unlabelled runs on the targeted gradient: spectra, tables of peptide and rt_min, or output folders.
     energy_steps
@@ -90,11 +108,12 @@ def design(
     gc.set_threshold(200_000)  # a design makes many small objects, and no cycles to collect
     from mzpilot.workflows.design import design_assay, design_settings, write_design
 
-    overrides = asdict(flags or DesignFlags())
-    settings = design_settings(settings_path(config), overrides, experiment, calibrate or (), out)
+    overrides, runs = asdict(flags or DesignFlags()), expanded(calibrate or [])
+    command = _typed({"from": experiment, **overrides, "config": config, "out": out, "calibrate": calibrate})
+    settings = design_settings(settings_path(config), overrides, experiment, runs, out)
     with progress("Designing") as on_progress:
-        made = design_assay(settings, experiment, calibrate or (), on_progress)
-        written = write_design(made, out, energy_steps, energy_step_v)
+        made = design_assay(settings, experiment, runs, on_progress)
+        written = write_design(made, out, energy_steps, energy_step_v, command)
     for warning in made.warnings:
         note(warning)
     say("\n".join([*made.summary(), *written]))
