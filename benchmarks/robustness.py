@@ -80,7 +80,7 @@ def kills(folder):
 
 
 def soak(folder, runs=100, scans_a_run=50_000):
-    """One scan in seven keeps its peaks and the rest their three tallest, so that this ends within the hour."""
+    """One scan in seven keeps its peaks and the rest three, so that this ends within the hour."""
     erwinia = list(read_spectra(ERWINIA_RUN))
 
     def thinned(scan):

@@ -135,16 +135,20 @@ def shuffled(sequence, random):
 
 def errors(_):
     scans, proteome = list(read_spectra(ERWINIA_RUN)), read_fasta(ERWINIA_FASTA)
-    trapped = total = 0
+    names = {"PSMs": [], "proteins": []}
     for seed in range(5):
         random = np.random.default_rng(seed)
         traps = [(f"TRAP_{name}", shuffled(sequence, random)) for name, sequence in entries(proteome)]
         found = accepted(scans, Proteome.from_entries(entries(proteome) + traps), (METHYLTHIO,))
-        trapped += sum(all("TRAP_" in name for name in names.split(";")) for names in found["protein"])
-        total += len(found)
-    # As many wrong matches fall on the real proteins as on the traps.
-    measured = f"{2 * trapped / total:.2%} ({trapped} trapped of {total:,})"
-    figure("Entrapment estimate at a nominal 1%", "1.5%", measured, "", 2 * trapped / total <= 0.015)
+        names["PSMs"] += found["protein"].to_list()
+        names["proteins"] += (
+            found.filter(pl.col("protein_q_value") <= 0.01)["protein_group"].unique().to_list()
+        )
+    for level, lists in names.items():
+        trapped = sum(all("TRAP_" in name for name in listed.split(";")) for listed in lists)
+        rate = 2 * trapped / len(lists)  # as many wrong matches fall on the real proteins as on the traps
+        measured = f"{rate:.2%} ({trapped} trapped of {len(lists):,})"
+        figure(f"Entrapment estimate at a nominal 1%, {level}", "1.5%", measured, "", rate <= 0.015)
 
     def noise(scan):
         mz = np.sort(random.uniform(140, 1800, len(scan.mz)))

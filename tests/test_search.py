@@ -290,9 +290,9 @@ def test_proteins_are_grouped_by_parsimony():
     ]  # fmt: skip
 
 
-@pytest.mark.parametrize("proteins", [1, 30])
-def test_a_few_proteins_with_much_evidence_are_accepted(proteins):
-    wrong = np.random.default_rng(0).normal(size=proteins - 1)
+@pytest.mark.parametrize(("proteins", "decoys"), [(1, 0), (30, 0), (45, 29)])
+def test_a_few_proteins_with_much_evidence_are_accepted(proteins, decoys):
+    wrong = np.random.default_rng(0).normal(size=decoys)
     rows = [(f"T{n}", f"P{n % proteins}", 30.0, False, 0.001) for n in range(90)]
     rows += [(f"D{n}", f"DECOY_P{n}", score, True, 0.5) for n, score in enumerate(wrong)]
     psms = pl.DataFrame(rows, ["sequence", "protein", "score", "is_decoy", "q_value"], orient="row")

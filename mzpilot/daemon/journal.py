@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from mzpilot.daemon.status import Status
-from mzpilot.domain.findings import Alert
+from mzpilot.domain.findings import Alert, Severity
 from mzpilot.domain.text import printable
 from mzpilot.workflows.notifier import Notifier
 
@@ -26,7 +26,7 @@ class Journal:
         )
         self._file.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
         self._file.handleError = lambda record: None  # type: ignore[method-assign]  # a full disk has its alert
-        self._standing: dict[tuple[str, str], Alert] = {}
+        self._standing: dict[tuple[str, Severity], Alert] = {}
 
     def close(self) -> None:
         self._notifier.close()
@@ -58,7 +58,9 @@ class Journal:
         self._notifier.update(status.out, status.general_alerts())
 
     def _log_changes(self, alerts: Iterable[Alert]) -> None:
-        standing = {(alert.code, alert.severity): alert for alert in alerts if alert.severity != "note"}
+        standing: dict[tuple[str, Severity], Alert] = {
+            (alert.code, alert.severity): alert for alert in alerts if alert.severity != "note"
+        }
         for key, alert in (self._standing | standing).items():
             if key not in self._standing:
                 self.write(f"{alert.severity.upper()}: {alert.summary()}")

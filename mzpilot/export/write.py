@@ -104,7 +104,7 @@ def _cautions(sheet: Sheet) -> list[str]:
     if untimed := sum(not row.is_timed for row in sheet.rows):
         notes.append(
             f"{untimed:,} transitions have no retention time. Where the file must give times, they are "
-            f"monitored from 0 to {sheet.run_length_min:g} min; --run-length-min changes that."
+            f"monitored from 0 to {sheet.run_length_min:g} min, which is the run length that is set."
         )
     if windowless := sum(row.is_timed and not row.transition.window_min for row in sheet.rows):
         notes.append(

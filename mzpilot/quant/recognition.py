@@ -49,7 +49,6 @@ class KitChoice:
     level: int | None  # the MS level that quantifies
     reason: str
     seen: Kit | None = None  # what the data suggest, whatever was declared
-    reporter_share: float = 0.0  # of that level's scans
     start_ppm: float | None = None
 
     @property
@@ -167,7 +166,7 @@ class KitEvidence:
                 if seen
                 else "no reporter ions recognised"
             )
-            return KitChoice(seen, number if seen else None, reason, seen, share, start_ppm)
+            return KitChoice(seen, number if seen else None, reason, seen, start_ppm)
         kit = KITS[declared]
         if declared == "tmt6" and number in self._levels:
             shares = self._levels[number].shares
@@ -176,9 +175,7 @@ class KitEvidence:
                 KITS["tmt6-original"],
                 key=lambda kit: sum(shares[CHANNEL_COLUMN[name]] for name in kit.channels),
             )
-        return KitChoice(
-            kit, number, f"{kit.name} in MS{number}, as declared; {found}", seen, share, start_ppm
-        )
+        return KitChoice(kit, number, f"{kit.name} in MS{number}, as declared; {found}", seen, start_ppm)
 
     def _kit_at(self, level: _Level) -> tuple[Kit | None, float]:
         share = level.reporter_scans / level.scans

@@ -38,11 +38,15 @@ def _next_decoy(threshold: NDArray[np.floating], decoys_descending: NDArray[np.f
     return (1 + (threshold - tail[0]).clip(0) / (_TAIL_CAUTION * excess)) ** -(len(tail) - 1.0)
 
 
-def chance_all_wrong(peptides: NDArray[np.integer], accepted_decoys: int) -> NDArray[np.float64]:
-    """A bound on the chance that so many accepted peptides are all wrong, given how few wrong ones a run has.
+def q_by_count(peptides: NDArray[np.integer], accepted_decoys: int) -> NDArray[np.float64]:
+    """For each protein, a bound on the error rate among those with at least as many accepted peptides.
 
-    This is Chernoff's bound on a Poisson count. It decides for a purified protein, which has no rivals.
+    Wrong peptides are a Poisson count X with the decoys' mean, and at worst make X / k wrong proteins of k
+    peptides each. This decides where there are too few decoys to show a tail, as for a purified protein.
     """
+    levels, level_of, proteins = np.unique(peptides, return_inverse=True, return_counts=True)
     expected = accepted_decoys + 1.0
-    count = np.maximum(peptides, expected)
-    return np.exp(count - expected - count * np.log(count / expected))
+    fewer = np.maximum(levels - 1, expected)
+    chernoff = np.exp(fewer - expected - fewer * np.log(fewer / expected))  # bounds P(X >= k - 1)
+    rate = expected * chernoff / levels / np.cumsum(proteins[::-1])[::-1]
+    return np.minimum.accumulate(rate).clip(max=1)[level_of]

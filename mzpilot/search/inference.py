@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from mzpilot.search.fdr import ACCEPTED_Q, chance_all_wrong, q_values
+from mzpilot.search.fdr import ACCEPTED_Q, q_by_count, q_values
 
 DECOY_PREFIX = "DECOY_"
 
@@ -87,11 +87,14 @@ def infer_proteins(psms: pl.DataFrame) -> pl.DataFrame:
     )
     grouped = grouped.join(_peptide_q(grouped), ["sequence", "is_decoy"], "left", maintain_order="left")
     grouped = grouped.join(_protein_q(grouped), ["leader", "is_decoy"], "left", maintain_order="left")
-    own = pl.col("sequence").filter(is_accepted & pl.col("is_unique")).n_unique().over("leader", "is_decoy")
+    own = grouped.filter(is_accepted, "is_unique", ~pl.col("is_decoy")).group_by("leader", "is_decoy")
+    counts = own.agg(pl.col("sequence").n_unique().cast(pl.Int64))
     decoys = psms.filter(is_accepted, "is_decoy")["sequence"].n_unique()
-    bound = pl.Series(chance_all_wrong(grouped.select(own).to_series().to_numpy(), decoys))
-    return grouped.drop("leader").with_columns(
+    bounds = counts.select("leader", "is_decoy", bound=q_by_count(counts["sequence"].to_numpy(), decoys))
+    grouped = grouped.join(bounds, ["leader", "is_decoy"], "left", maintain_order="left").with_columns(
+        protein_q_value=pl.min_horizontal("protein_q_value", "bound", 1.0)
+    )
+    return grouped.drop("leader", "bound").with_columns(
         pl.col("peptide_q_value").fill_null(1.0),
-        pl.when(is_accepted).then(pl.col("protein_group", "is_unique")),
-        pl.when(is_accepted).then(pl.min_horizontal("protein_q_value", bound)),
+        pl.when(is_accepted).then(pl.col("protein_group", "is_unique", "protein_q_value")),
     )
