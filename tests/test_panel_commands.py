@@ -19,6 +19,7 @@ from mzpilot.models.panel.discovery import discover
 from mzpilot.models.panel.locked import LockedPanel
 from mzpilot.models.panel.options import Choices, Options
 from mzpilot.models.panel.study import study_of
+from mzpilot.models.panel.validation import validate
 
 QUICK = Options(panels=300, panel_size=4, splits=10, stability_splits=40, shortlist=8, repeats=1, folds=3)
 FLAGS = "--panels 300 --panel-size 4 --splits 10 --stability-splits 40 --shortlist 8 --repeats 1 --folds 3"
@@ -127,6 +128,51 @@ def test_shared_pools_undo_a_change_of_scale_and_other_pools_are_not_trusted(pan
     strangers = panel.score(with_samples(shifted, lambda at: {"subject": "plasma B"}))
     assert "Not calibrated" in strangers.calibration and "does not carry over" in strangers.warnings[0]
     assert not panel.score(shifted, "medians").warnings
+    assert {each.call for each in strangers.calls} == {"no call"}
+    assert "no sound injection of discovery's pool (plasma A)" in strangers.calls[0].reason
+
+
+def test_only_samples_that_pools_calibrate_are_called_unless_discovery_had_no_pools(panel):
+    def called(panel, cohort, *how):
+        return [each.score is not None for each in panel.score(cohort, *how).calls]
+
+    batches = with_samples(simulated(1), lambda at: {"batch": "2" if at < 10 else "1"})
+    assert called(panel, batches) == [False] * 10 + [True] * 110
+    assert "batch 2 has no" in panel.score(batches).calls[0].reason
+    no_pools = with_samples(simulated(1), lambda at: {"type": "blank"} if at >= 120 else {})
+    assert not any(called(panel, no_pools)) and all(called(panel, no_pools, "none"))
+    unpooled = discover(no_pools, ILL, replace(QUICK, folds=0)).panel
+    assert unpooled.score(no_pools).calls == unpooled.score(no_pools, "none").calls
+    assert all(called(unpooled, no_pools))
+
+
+def test_no_validation_replaces_another_and_the_next_command_can_be_pasted(panel, tmp_path, capsys):
+    panel.save(path := tmp_path / "my panel.onnx")
+    for place, subjects in (("site A", 20), ("site B", 30), ("old/site B", 40)):
+        write_cohort(simulated(3, subjects=subjects), tmp_path / place / "cohort.tsv")
+        assert run("validate", path, tmp_path / place / "cohort.tsv") == 0
+    counts = {each.name: json.loads(each.read_text())["samples"] for each in tmp_path.glob("*.json")}
+    assert counts == {f"my panel.on-site {name}.json": n for name, n in (("A", 20), ("B", 30), ("B-2", 40))}
+    assert f'mzpilot panel score "{path}" COHORT' in capsys.readouterr().out
+
+
+def test_nine_separated_samples_do_not_prove_a_perfect_panel(panel):
+    result = validate(panel, simulated(4, effect=2, subjects=9)).performance
+    # Hanley and McNeil's variance at the lower limit puts an AUC of 1 at 1.96 SD.
+    value, low, high = result.auc
+    variance = low * (1 - low) + 3.5 * (low / (2 - low) + 2 * low**2 / (1 + low) - 2 * low**2)
+    assert (value, high) == pytest.approx((1, 1)) and low == pytest.approx(0.61, abs=0.01)
+    assert (1 - low) / np.sqrt(variance / 20) == pytest.approx(1.96, abs=0.01)
+    assert result.partial_auc == pytest.approx((0.1, 0, 0.1))
+    nested = discover(simulated(effect=5, subjects=14), ILL, QUICK).nested["l1"].auc()
+    assert nested[:2] == pytest.approx((1, 0.72), abs=0.01)
+
+
+def test_a_run_or_swapped_arguments_get_the_right_advice(folder, capsys):
+    assert run("score", folder / "panel.onnx", folder / "a.mzML", "-o", folder / "x.tsv") == 1
+    assert run("score", folder / "later.tsv", folder / "panel.onnx", "-o", folder / "x.tsv") == 1
+    errors = capsys.readouterr().err
+    assert "`mzpilot run` with --panel" in errors and "later.tsv is not a panel" in errors
 
 
 def test_a_doubtful_sample_gets_no_call_and_the_reason(panel):

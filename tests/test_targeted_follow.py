@@ -1,20 +1,24 @@
 """Following an instrument's folder."""
 
+import contextlib
 import gzip
 import shlex
 import sys
+from datetime import datetime
 
 import polars as pl
 import pytest
 from daemons import Daemon
 
 from mzpilot.cli.main import main
+from mzpilot.daemon.server import MAX_OPEN_RUNS
 from mzpilot.errors import UserError
 from mzpilot.formats.mzml_writer import write_mzml
 from mzpilot.simulation.run import RunSpec, SimulatedRun
 from mzpilot.streaming.converter import Converter
 from mzpilot.streaming.following import Follower
 from mzpilot.streaming.playback import Destination
+from mzpilot.streaming.sender import RunSender
 
 # The "vendor's format" is mzML backwards.
 SCRIPT = """
@@ -35,10 +39,9 @@ def daemon(tmp_path_factory):
         yield daemon
 
 
-def mzml(folder, injection):
-    write_mzml(
-        SimulatedRun(RunSpec(0, "mrm", duration_min=5, n_proteins=2, injection=injection)), folder / ".made"
-    )
+def mzml(folder, injection, started=None):
+    run = SimulatedRun(RunSpec(0, "mrm", duration_min=5, n_proteins=2, injection=injection))
+    write_mzml(run, folder / ".made", started and datetime.fromisoformat(started))
     return (folder / ".made").read_bytes()
 
 
@@ -86,6 +89,35 @@ def test_vendors_files_are_converted_once_closed_and_a_failure_is_a_fault(daemon
         "broken.raw",
         "broken.raw",
     ]
+
+
+def test_play_goes_by_the_time_of_acquisition_if_every_file_has_one(daemon, tmp_path, capsys):
+    starts = {"p1": "2024-03-01T09:30:00Z", "p2": "2024-03-01T10:00:00+01:00", "p3": None}
+    for number, (name, started) in enumerate(starts.items(), 10):
+        (tmp_path / f"{name}.mzML").write_bytes(mzml(tmp_path, number, started))
+    for pattern, order, note in (("p[12]", "21", "p2.mzML first"), ("p?", "123", "p3.mzML does not say")):
+        files = map(str, sorted(tmp_path.glob(f"{pattern}.mzML")))
+        assert main(["play", *files, "--to", daemon.address]) == 0
+        printed = capsys.readouterr()
+        assert "".join(line[-2] for line in printed.out.splitlines()) == order and note in printed.err
+
+
+def test_refused_runs_wait_and_then_go_in_the_order_of_acquisition(daemon, tmp_path, monkeypatch):
+    monkeypatch.setattr("mzpilot.streaming.following._REFUSED_RETRY_S", 0)
+    for name, hour in (("q1", 12), ("q2", 10), ("q3", 11)):
+        (tmp_path / f"{name}.mzML").write_bytes(mzml(tmp_path, 10 + hour, f"2024-03-01T{hour}:00:00Z"))
+    notes = []
+    follower = Follower([tmp_path], Destination(daemon.address), settle_s=0, on_note=notes.append)
+    with contextlib.ExitStack() as stack:
+        others = [RunSender(daemon.address, f"other{at}", f"other{at}") for at in range(MAX_OPEN_RUNS)]
+        for other in others:
+            stack.enter_context(other).open()
+        assert sent(follower) == []
+        for other in others:
+            other.finish()
+    daemon.wait_for(lambda status: not any(run.is_open for run in status.runs))
+    assert sent(follower) == [(name, False, None) for name in ("q2", "q3", "q1")]
+    assert len(notes) == 2 and "q2.mzML first" in notes[0] and "refused the run q2" in notes[1]
 
 
 def test_known_converters_need_no_arguments():

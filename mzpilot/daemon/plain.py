@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mzpilot.daemon.status import RunStatus, Status
+from mzpilot.domain.assay_state import AssayState
 from mzpilot.domain.findings import Alert, ExperimentFindings
+from mzpilot.domain.shell import quoted
 
 _SHOWN_CHANGES = 5
 
@@ -39,7 +41,9 @@ def _run_lines(status: Status, run: RunStatus) -> list[str]:
 
 
 def _cohort_lines(status: Status) -> list[str]:
-    return [*map(alert_line, status.cohort.alerts), *status.cohort.summary()] if status.cohort else []
+    if not (cohort := status.cohort):
+        return []
+    return [*map(alert_line, cohort.alerts), *cohort.summary(), *filter(None, [cohort.calibration])]
 
 
 def _experiment_lines(experiment: ExperimentFindings) -> list[str]:
@@ -93,6 +97,15 @@ def progress_line(status: Status) -> str:
     return " | ".join(parts if status.runs else [*parts, "waiting for a run"])
 
 
+def _import_line(assay: AssayState) -> str:
+    first, count = Path(assay.method_file), assay.injections
+    if count == 1:
+        return f"Import {first} into the method editor."
+    names = (first.name.replace(f"1of{count}", f"{number}of{count}") for number in range(1, count + 1))
+    files = ", ".join(str(first.with_name(name)) for name in names)
+    return f"Each sample needs {count} injections. Import each of these as a method of its own: {files}."
+
+
 def closing_lines(status: Status) -> list[str]:
     lines = []
     for run in status.runs:
@@ -108,11 +121,11 @@ def closing_lines(status: Status) -> list[str]:
         lines.append(
             f"The calls are in {scores}."
             if status.cohort.calls
-            else f"To find a panel: mzpilot panel discover {table} --case CLASS -o panel.onnx"
+            else f"To find a panel: mzpilot panel discover {quoted(table)} --case CLASS -o panel.onnx"
         )
     elif status.runs:
         report = Path(status.out, status.runs[-1].name, "report.html")
         lines.append(f"Tables and reports are in {status.out}. Start with {report}.")
     if (assay := status.experiment.assay) and assay.transitions:
-        lines.append(f"Import {assay.method_file} into the method editor.")
+        lines.append(_import_line(assay))
     return lines or ["No run arrived."]

@@ -6,6 +6,7 @@ import re
 from array import array
 from collections.abc import Generator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from io import BufferedIOBase
 from pathlib import Path
 from typing import cast
@@ -23,6 +24,7 @@ _MAX_TAG_BYTES = 64 * 1024
 _ROOT = re.compile(rb"<(\w+:)?(?:indexedmzML|mzML)[\s>]")
 _HEAD_END = re.compile(rb"<(?:\w+:)?(?:spectrumList|chromatogramList)\b[^>]*>|</(?:\w+:)?run>")
 _ATTRIBUTE = re.compile(rb"""(\w+)\s*=\s*["']([^"']*)""")
+_START_STAMP = re.compile(rb"""<(?:\w+:)?run\s[^>]*?\bstartTimeStamp\s*=\s*["']([^"']*)""")
 _VENDOR_SUFFIXES = (".raw", ".wiff", ".wiff2", ".d", ".lcd", ".tdf", ".baf")
 _THERMO_SIGNATURE = b"\x01\xa1F\x00i\x00n\x00n\x00i\x00g\x00a\x00n\x00"
 
@@ -56,6 +58,17 @@ class Head:
     prefix: bytes  # of the XML namespace, nearly always empty
     spectrum_count: int
     is_empty: bool  # the run has neither list
+
+    @property
+    def started(self) -> datetime | None:
+        """When the acquisition began, if the file says. A time with no zone is taken for UTC."""
+        stamp = _START_STAMP.search(self.content)
+        try:
+            time = datetime.fromisoformat(stamp[1].decode().strip() if stamp else "")
+        except ValueError:
+            return None
+        # Converters write the year 1 or 1970 for a time that they do not know.
+        return time.replace(tzinfo=time.tzinfo or UTC) if time.year > 1970 else None
 
 
 def read_head(path: Path) -> Head:

@@ -6,6 +6,7 @@ import gzip
 import hashlib
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import IO
 from xml.sax.saxutils import quoteattr
@@ -175,7 +176,8 @@ def _chromatogram(trace: Chromatogram, index: int) -> str:
     return text + _listed("binaryDataArrayList", arrays) + "</chromatogram>\n"
 
 
-def _head(contents: Iterable[str], analysers: list[str]) -> str:
+def _head(contents: Iterable[str], analysers: list[str], started: datetime | None) -> str:
+    stamp = f' startTimeStamp="{started.isoformat()}"' if started else ""
     configurations = [
         f'<instrumentConfiguration id="{analyser}">\n{_flag("MS:1000031", "instrument model")}'
         f'<componentList count="3">\n<source order="1">\n{_flag("MS:1000398", "nanoelectrospray")}</source>\n'
@@ -206,7 +208,7 @@ URI="http://purl.obolibrary.org/obo/ms.obo"/>
 {_flag("MS:1000544", "Conversion to mzML")}</processingMethod>
 </dataProcessing>
 </dataProcessingList>
-<run id="simulated" defaultInstrumentConfigurationRef="{analysers[0]}">
+<run id="simulated" defaultInstrumentConfigurationRef="{analysers[0]}"{stamp}>
 """
 
 
@@ -252,7 +254,7 @@ def _document(head: str, spools: list[_Spool]) -> Iterator[bytes]:
     ).encode()
 
 
-def write_mzml(items: Iterable[Scan | Chromatogram], path: Path) -> None:
+def write_mzml(items: Iterable[Scan | Chromatogram], path: Path, started: datetime | None = None) -> None:
     """Replace `path`, gzipped if its name ends in `.gz`. Memory does not grow with the peaks."""
     with replacing(path) as scratch, contextlib.ExitStack() as files:
         spectra, traces = (
@@ -269,7 +271,7 @@ def write_mzml(items: Iterable[Scan | Chromatogram], path: Path) -> None:
                 contents.add(_CHROMATOGRAMS[item.header.kind])
                 traces.add(item.header.native_id, _chromatogram(item, len(traces.offsets)))
 
-        head = _head(sorted(contents), sorted(analysers) or ["quadrupole"])
+        head = _head(sorted(contents), sorted(analysers) or ["quadrupole"], started)
         output: IO[bytes] | gzip.GzipFile = files.enter_context(scratch.open("wb"))
         if path.suffix.lower() == ".gz":
             output = files.enter_context(gzip.GzipFile("", "wb", 1, output, mtime=0))

@@ -1,6 +1,7 @@
 """A series of MRM injections: cases, controls, pooled standards and blanks, on a column that ages."""
 
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from mzpilot.simulation.targets import Vial, scheduled_apexes
 
 CASE = "case"
 _STABLE_LOG2_SD = 0.08
+_FIRST_START = datetime(2020, 1, 1, tzinfo=UTC)  # fixed, so that a seed always gives the same files
 _PREPARATION_LOG2_SD = 0.05  # of one protein in one injection
 _SENSITIVITY_LOG2_SD = 0.15  # of the instrument between injections: light and heavy alike
 _JITTER_MIN = 0.015
@@ -146,6 +148,11 @@ class SimulatedCohort:
         """How much later than on a fresh column the middle of the gradient elutes."""
         jitter = stream(self.spec.seed, "jitter", self.spec.series, injection.number).normal(0, _JITTER_MIN)
         return self.spec.drift_min * (injection.number - 1) / (len(self.injections) - 1) + jitter
+
+    def started(self, injection: Injection) -> datetime:
+        """The injections follow one another without a pause, and each series has a year to itself."""
+        minutes = (injection.number - 1) * self.spec.duration_min
+        return _FIRST_START + timedelta(days=365 * (self.spec.series % 1000), seconds=round(60 * minutes))
 
     def vial(self, injection: Injection) -> Vial:
         amounts, standards = self.prepared_amounts(injection), float(injection.kind != "blank")

@@ -17,14 +17,15 @@ from mzpilot.errors import UserError
 from mzpilot.formats.files import write_bytes
 from mzpilot.formats.mzml import MzmlRun
 from mzpilot.formats.mzml_bytes import read_head, survey
+from mzpilot.formats.run_order import in_run_order
 from mzpilot.kernels import cache_folder
 from mzpilot.streaming.converter import Converter, UnreadableRunError, is_mzml
-from mzpilot.streaming.playback import Delivery, Destination, file_stream_id
+from mzpilot.streaming.playback import Delivery, Destination, RefusedError, file_stream_id
 
 VENDOR_SUFFIXES = (".raw", ".wiff", ".wiff2", ".d", ".lcd")
 _MAX_SETTLE_S = 86_400
 _MZML_SETTLE_S, _LOOK_EVERY_S = 0.3, 0.2
-_RETRY_S = 300.0
+_RETRY_S, _REFUSED_RETRY_S = 300.0, 10.0
 _CUT_SHORT_SETTLES = 4  # a slow copy gets this many times the settling time before it is called broken
 _SHARING_VIOLATION = 32
 
@@ -81,6 +82,12 @@ def _is_whole(path: Path) -> bool:
     return False
 
 
+def _has_head(path: Path) -> bool:
+    with contextlib.suppress(UserError):
+        return bool(read_head(path))
+    return False
+
+
 @dataclass
 class _Seen:
     stamp: Stamp
@@ -103,6 +110,7 @@ class Follower:
     _seen: dict[Path, _Seen] = field(default_factory=dict)
     _noted: set[str] = field(default_factory=set)
     _next_review_s: float = 0.0
+    _refused_until_s: float = 0.0
 
     def __post_init__(self) -> None:
         for folder in self.folders:
@@ -145,7 +153,17 @@ class Follower:
         return list(runs.values())
 
     def look(self) -> Iterator[Delivery]:
-        """Send the runs that have become ready, the oldest first."""
+        """Send the runs that have become ready. If the daemon refuses one, all wait, to keep their order."""
+        if time.monotonic() < self._refused_until_s:
+            return
+        try:
+            for path in self._in_order(self._due()):
+                yield from self._send(path, self._seen[path])
+        except RefusedError as error:
+            self._refused_until_s = time.monotonic() + _REFUSED_RETRY_S
+            self._note_once(f"{error} It is tried again every {_REFUSED_RETRY_S:g} s; later runs wait.")
+
+    def _due(self) -> list[Path]:
         now_s, runs = time.monotonic(), self._runs()
         is_review = now_s >= self._next_review_s  # of those that were sent, which may be thousands
         self._next_review_s = now_s + self.settle_s if is_review else self._next_review_s
@@ -156,23 +174,32 @@ class Follower:
             ):
                 wait_s = min(_MZML_SETTLE_S, self.settle_s) if is_mzml(path) else self.settle_s
                 self._seen[path] = _Seen(stamp, now_s, now_s + wait_s)
-        due = [
+        return [
             path
             for path in runs
             if (seen := self._seen[path]).stamp and not seen.is_sent and now_s >= seen.due_s
         ]
-        for path in sorted(
-            due, key=lambda path: (max(time_ns for *_, time_ns in self._seen[path].stamp), path.name)
-        ):
-            seen = self._seen[path]
-            seen.due_s = now_s + min(self.settle_s, 5 * _MZML_SETTLE_S)
-            try:
-                yield from self._send_mzml(path, seen) if is_mzml(path) else self._send_vendors(path, seen)
-            except (UnreadableRunError, OSError) as error:
-                seen.due_s = time.monotonic() + _RETRY_S
-                if not seen.has_failed and _stamp(path) == seen.stamp:
-                    seen.has_failed = True
-                    yield self._alert(path, seen, str(error))
+
+    def _in_order(self, paths: list[Path]) -> list[Path]:
+        """The oldest file first. The times of mzML files are those of converting, so their own count."""
+        paths = sorted(paths, key=lambda path: (max(ns for *_, ns in self._seen[path].stamp), path.name))
+        if len(paths) > 1 and all(map(is_mzml, paths)):
+            readable = list(filter(_has_head, paths))
+            with contextlib.suppress(UserError):  # one has changed meanwhile
+                return [*dict.fromkeys([*in_run_order(readable, self._note_once), *paths])]
+        return paths
+
+    def _send(self, path: Path, seen: _Seen) -> Iterator[Delivery]:
+        try:
+            yield from self._send_mzml(path, seen) if is_mzml(path) else self._send_vendors(path, seen)
+            seen.due_s = time.monotonic() + min(self.settle_s, 5 * _MZML_SETTLE_S)
+        except RefusedError:
+            raise
+        except (UserError, OSError) as error:
+            if not seen.has_failed and _stamp(path) == seen.stamp:
+                yield self._alert(path, seen, str(error))
+                seen.has_failed = True
+            seen.due_s = time.monotonic() + _RETRY_S
 
     def _identity(self, path: Path, seen: _Seen) -> str:
         """By content, so that a copy made again is the same run."""

@@ -1,10 +1,11 @@
 """Sending a recorded or simulated run at the pace at which it was acquired, or faster."""
 
+import contextlib
 import hashlib
 import math
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,10 @@ from mzpilot.streaming.sender import RunSender
 from mzpilot.streaming.sockets import check_not_turned_away
 
 _MAX_PROBLEM_LENGTH = 2000
+
+
+class RefusedError(UserError):
+    """The daemon will not take a run now, as when its disk is full."""
 
 
 @dataclass(frozen=True)
@@ -129,15 +134,23 @@ class Destination:
     key: Path | None = None
     on_silence: Callable[[], None] = lambda: None
 
-    def has(self, name: str, stream_id: str) -> bool:
-        """Whether it holds the whole run. If not, it now expects it."""
-
+    @contextlib.contextmanager
+    def _opened(self, name: str, stream_id: str) -> Iterator[RunSender]:
         def explain_silence() -> None:
             check_not_turned_away(self.address, self.key)
             self.on_silence()
 
         with RunSender(self.address, name, stream_id, key=self.key, on_silence=explain_silence) as sender:
-            sender.open()
+            try:
+                sender.open()
+            except UserError as error:
+                check_not_turned_away(self.address, self.key)  # waiting would not mend a wrong key
+                raise RefusedError(str(error)) from None
+            yield sender
+
+    def has(self, name: str, stream_id: str) -> bool:
+        """Whether it holds the whole run. If not, it now expects it."""
+        with self._opened(name, stream_id) as sender:
             return sender.daemon_has_all
 
     def play(self, path: Path, name: str, stream_id: str) -> Delivery:
@@ -149,7 +162,6 @@ class Destination:
 
     def report(self, name: str, stream_id: str, problem: str) -> Delivery:
         """Send a run that has nothing but its problem, which the daemon shows and passes on as a fault."""
-        with RunSender(self.address, name, stream_id, key=self.key, on_silence=self.on_silence) as sender:
-            sender.open()
+        with self._opened(name, stream_id) as sender:
             sender.finish(problem[:_MAX_PROBLEM_LENGTH])
         return Delivery(name, 0, False, problem)

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ import polars as pl
 
 from mzpilot.callbacks import Note, Progress, no_note, no_progress
 from mzpilot.domain.cohort import Cohort
+from mzpilot.domain.shell import quoted
 from mzpilot.errors import UserError
 from mzpilot.formats.cohort import read_cohort
 from mzpilot.formats.files import write_bytes
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 
 _SUMMARY_VERSION = 1
 _DASK_TIMEOUT_S = 10
+_VALIDATION_FILES = (".html", ".json", ".scores.tsv")
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,11 @@ class CohortFiles:
         return found[0]
 
     def read(self, on_note: Note) -> Cohort:
+        if self.path.name.lower().endswith((".mzml", ".mzml.gz")):
+            raise UserError(
+                f"{self.path} is a run, and not a table of areas. To integrate and score runs, give them "
+                "and their pools to `mzpilot run` with --panel."
+            )
         if self.table != self.path:
             on_note(f"Reading {self.table}.")
         return read_cohort(self.table, self.sheet, self.covariates)
@@ -138,8 +146,17 @@ def discover_panel(
         *text.discovery_summary(found),
         *_warned(found.warnings),
         f"Wrote {out}, and {page} with tables beside it.",
-        f"Next, on another cohort: mzpilot panel validate {out} COHORT",
+        f"Next, on another cohort: mzpilot panel validate {quoted(out)} COHORT",
     ]
+
+
+def _free_page(panel_path: Path, cohort: Path) -> Path:
+    """Named after the cohort, and numbered if need be: a validation never replaces an earlier one."""
+    name = cohort.name.partition(".")[0]
+    stem = f"{panel_path.stem}.on-{cohort.parent.name if name == 'cohort' else name}"
+    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    pages = (panel_path.with_name(f"{each}.html") for each in stems)
+    return next(page for page in pages if not any(map(Path.exists, _beside(page, *_VALIDATION_FILES))))
 
 
 def validate_panel(
@@ -155,9 +172,8 @@ def validate_panel(
 ) -> tuple[Validation, list[str]]:
     """Try a panel on a cohort with known classes, and write a page, a summary and the scores."""
     panels = [LockedPanel.load(path) for path in (panel_path, against) if path]
-    name = files.path.resolve().name.partition(".")[0]
-    out = out or panel_path.with_name(f"{panel_path.stem}.on-{name}.html")
-    outputs = _beside(out, ".html", ".json", ".scores.tsv")
+    out = out or _free_page(panel_path, files.path.resolve())
+    outputs = _beside(out, *_VALIDATION_FILES)
     protect_inputs(outputs, [panel_path, against, files.table, files.sheet, panel_path.with_suffix(".html")])
     cohort = files.read(on_note)
     tried, *rivals = (validate(panel, cohort, case, controls, calibration, prevalence) for panel in panels)
@@ -184,7 +200,8 @@ def validate_panel(
         *cohort.notes,
         *text.validation_summary(tried, rival),
         *_warned(tried.warnings),
-        f"Wrote {out}, with the figures and scores beside it. For new samples: mzpilot panel score",
+        f"Wrote {out}, with the figures and scores beside it.",
+        f"For new samples: mzpilot panel score {quoted(panel_path)} COHORT -o scores.tsv",
     ]
 
 
@@ -223,5 +240,5 @@ def write_illustration(out: Path) -> list[str]:
     return [
         f"The lung nodule classifier of Li et al. (2013): {', '.join(panel.proteins)}.",
         f"It calls no sample, because {panel.definition.no_call_reason}. {RESEARCH_USE}",
-        f"Wrote {out}. For its assay: mzpilot design --panel {out} --fasta F -o assay.tsv",
+        f"Wrote {out}. For its assay: mzpilot design --panel {quoted(out)} --fasta F -o assay.tsv",
     ]

@@ -9,8 +9,10 @@ import numpy as np
 import polars as pl
 
 from mzpilot.callbacks import Progress, no_progress
+from mzpilot.domain.shell import quoted
 from mzpilot.errors import UserError
-from mzpilot.formats.assay import read_assay, write_assay
+from mzpilot.export.read import import_assay
+from mzpilot.formats.assay import write_assay
 from mzpilot.formats.fasta_writer import write_fasta
 from mzpilot.formats.mzml_writer import write_mzml
 from mzpilot.formats.output import write_table
@@ -19,7 +21,7 @@ from mzpilot.simulation.cohort import CohortSpec, Injection, SimulatedCohort
 from mzpilot.simulation.faults import Fault
 from mzpilot.streaming.address import endpoint
 from mzpilot.streaming.playback import send_run
-from mzpilot.workflows.simulate_record import RECORD_NAME, claim_files, is_same_file, quoted
+from mzpilot.workflows.simulate_record import RECORD_NAME, claim_files, is_same_file
 from mzpilot.workflows.simulate_run import fit_duration, given
 
 _TRUTHS = ("amounts", "cohort", "injections", "proteins", "peaks", "faults")
@@ -36,7 +38,7 @@ def prepare_cohort(
     settings: dict[str, Any], faults: Sequence[str] = (), assay: Path | None = None
 ) -> SimulatedCohort:
     """A cohort from fields of `CohortSpec`, of which None takes the default, and perhaps the user's assay."""
-    transitions = read_assay(assay) if assay else ()
+    transitions = import_assay(assay).assay if assay else ()
     settings = fit_duration(given(settings), transitions)
     return SimulatedCohort(CohortSpec(**settings, faults=tuple(map(_numbered_fault, faults))), transitions)
 
@@ -94,7 +96,7 @@ def deliver_cohort(
             if sent.problem:
                 raise UserError(sent.problem)
         else:
-            write_mzml(run, _run_path(folder, injection))
+            write_mzml(run, _run_path(folder, injection), cohort.started(injection))
         sample = pl.lit(injection.name).alias("sample")
         peaks.append(tables.trace_table(run.trace_truth).select(sample, pl.all()))
         faults.append(tables.fault_table(run.faults).select(sample, pl.all()))
@@ -104,7 +106,7 @@ def deliver_cohort(
     _write_truth(cohort, all_peaks, pl.concat(faults), folder)
     outside = (~all_peaks["in_window"]).sum() / len(all_peaks)
     runs, assay, sheet = (quoted(folder / name) for name in ("runs/*.mzML", "assay.tsv", "samples.tsv"))
-    analysis = f"run {runs} --assay {assay} --samples {sheet} --out results"
+    analysis = f"run {runs} --assay {assay} --samples {sheet} --out {quoted(folder / 'results')}"
     return (
         f"{'Sent' if address else 'Wrote'} {len(cohort.injections)} simulated injections of "
         f"{len(cohort.assay)} transitions to {address or folder / 'runs'}. Drift carries {outside:.0%} of "

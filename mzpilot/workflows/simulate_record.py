@@ -38,11 +38,6 @@ def is_same_file(path: Path, given: Path | None) -> bool:
     return given is not None and path.resolve() == given.resolve()
 
 
-def quoted(path: Path) -> str:
-    """A path as it is typed in a command, on any system."""
-    return f'"{path}"' if " " in str(path) else str(path)
-
-
 def claim_files(record: Path, spec: object, outputs: Iterable[Path], *, is_one_set: bool = False) -> None:
     """Write the record, unless an output would replace a file that no simulation made, such as a real run.
 

@@ -12,6 +12,7 @@ from typing import Literal
 from mzpilot.callbacks import Progress, no_progress
 from mzpilot.domain.proteome import Proteome
 from mzpilot.domain.scan import Scan
+from mzpilot.domain.shell import quoted
 from mzpilot.formats.fasta import read_fasta
 from mzpilot.formats.fasta_writer import write_fasta
 from mzpilot.formats.mzml_writer import write_mzml
@@ -28,7 +29,7 @@ from mzpilot.simulation.spectra import (
     simulate_spectra,
 )
 from mzpilot.simulation.tables import spectra_table, truth_path
-from mzpilot.workflows.simulate_record import RECORD_NAME, claim_files, is_same_file, quoted
+from mzpilot.workflows.simulate_record import RECORD_NAME, claim_files, is_same_file
 
 SpectrumFormat = Literal["ms2", "mgf", "mzml"]
 FASTA_NAME = "proteins.fasta"

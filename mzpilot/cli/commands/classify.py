@@ -7,6 +7,7 @@ from cyclopts import App, Parameter
 
 from mzpilot.cli.commands.models import ModelOut, Page, Rival, Seed, evaluate, train
 from mzpilot.cli.terminal import note, progress, say
+from mzpilot.domain.shell import quoted
 from mzpilot.errors import UserError
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ def train_class(
     with progress("Training") as advance:
         scores = train_class_model(data, task.strip().lower(), out, method, seed, advance, note)
     _show(scores, out.with_suffix(".html"))
-    say(f"Wrote {out}. Use it with `mzpilot classify --model {out}`.")
+    say(f"Wrote {out}. Use it with `mzpilot classify --model {quoted(out)}`.")
 
 
 @evaluate.command(name="class")

@@ -63,7 +63,7 @@ def play(
     settle_s
         For how many seconds a vendor's file must stay unchanged.
     """
-    from mzpilot.formats.mzml_bytes import read_head
+    from mzpilot.formats.run_order import in_run_order
     from mzpilot.streaming.playback import parse_speed, play_file
 
     address, times_true_speed, problems = daemon_address(to), parse_speed(speed), []
@@ -74,9 +74,7 @@ def play(
         raise UserError(
             "--converter goes with --follow. Add that, and name the folder of the vendor's files."
         )
-    for path in runs:
-        read_head(path)
-    for path in runs:
+    for path in in_run_order(runs, note):
         with progress(path.name) as on_progress:
             delivery = play_file(
                 path,

@@ -8,6 +8,7 @@ from cyclopts import App
 
 from mzpilot.cli.options import DaemonFlags, expanded
 from mzpilot.cli.terminal import note, say
+from mzpilot.domain.shell import quoted
 from mzpilot.errors import UserError
 
 if TYPE_CHECKING:
@@ -59,14 +60,13 @@ def run(
     """
     from mzpilot.daemon.feeder import Feed
     from mzpilot.daemon.launch import serve_feed
-    from mzpilot.formats.mzml_bytes import read_head
+    from mzpilot.formats.run_order import in_run_order
     from mzpilot.streaming.address import ANY_FREE_PORT
     from mzpilot.streaming.playback import parse_speed
 
-    runs = expanded(runs)
-    settings, feed = (flags or DaemonFlags()).settings(), Feed(list(map(str, runs)), parse_speed(speed))
-    for path in runs:
-        read_head(path)
+    settings, times_true_speed = (flags or DaemonFlags()).settings(), parse_speed(speed)
+    runs = in_run_order(expanded(runs), note)
+    feed = Feed(list(map(str, runs)), times_true_speed)
     address = ANY_FREE_PORT if settings.daemon.keys else settings.daemon.listen or ANY_FREE_PORT
     _close_session(serve_feed(settings, _out(settings), address, feed, not no_dashboard, note), len(runs))
 
@@ -164,7 +164,7 @@ def keys(
 
     paths = create_keys(folder, {add: role} if add else None)
     say(f"Wrote {', '.join(map(str, paths))}. Copy each to its client, and give it there with --key.")
-    say(f"Keep {folder / DAEMON_FILE} here, and start or restart the daemon with --keys {folder}.")
+    say(f"Keep {folder / DAEMON_FILE} here, and start or restart the daemon with --keys {quoted(folder)}.")
 
 
 def register(app: App) -> None:

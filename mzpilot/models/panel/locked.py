@@ -61,6 +61,8 @@ class LockedPanel:
 
     @classmethod
     def load(cls, path: Path | str) -> "LockedPanel":
+        if Path(path).is_dir() or Path(path).suffix.lower() in (".tsv", ".csv", ".txt", ".xlsx"):
+            raise UserError(f"{path} is not a panel. Name the .onnx file from `mzpilot panel discover`.")
         return cls(ModelFile.read(Path(path)))
 
     def save(self, path: Path) -> None:
@@ -103,6 +105,7 @@ class LockedPanel:
         centres, spreads = np.array([(each.centre, each.spread) for each in definition.inputs]).T
         spreads = np.maximum(spreads, _LEAST_SPREAD)
         distances = median(np.abs(levels - centres) / spreads, axis=1)
+        gaps = self._calibration_gaps(cohort) if calibration == "pools" else {}
         calls, logits = [], outputs[:, 2].astype(float)
         for at, row in enumerate(rows):
             sample, is_gap = cohort.samples[row], np.isnan(levels[at])
@@ -110,14 +113,36 @@ class LockedPanel:
             obstacle = self._obstacle(sample.qc_failure, measured, is_gap, names)
             if obstacle:
                 logits[at] = np.nan
-            reason = obstacle or self._doubt(missing, names, measured, row, distances[at])
+            reason = (
+                obstacle or self._doubt(missing, names, measured, row, distances[at])
+            reason = reason or gaps.get(row, "")
+            )
             call = NO_CALL if reason else definition.case if outputs[at, 1] else definition.control
             calls.append(Call(sample.name, None if reason else float(outputs[at, 0]), call, reason, missing))
         warnings = self._shift_warnings(levels[np.isfinite(logits)] - centres, spreads)
         return Scoring(tuple(calls), how, warnings, logits, levels)
 
+    def _shared_pools(self, cohort: Cohort) -> NDArray[np.bool_]:
+        materials = self.definition.pool_names
+        is_shared = [not (materials and each.subject) or each.subject in materials for each in cohort.samples]
+        return cohort.usable("pool") & np.array(is_shared, bool)
+
+    def _calibration_gaps(self, cohort: Cohort) -> dict[int, str]:
+        """By row, why a sample is not on the scale of discovery's pools. Nothing if discovery had none."""
+        if all(each.pool is None for each in self.definition.inputs):
+            return {}
+        batches = {cohort.samples[row].batch for row in np.flatnonzero(self._shared_pools(cohort))}
+        material = "".join(f" ({name})" for name in self.definition.pool_names)
+        return {
+            row: f"not calibrated: {f'batch {each.batch}' if batches else 'this cohort'} has no sound "
+            f"injection of discovery's pool{material}. Add one, or see --calibrate of `mzpilot panel`"
+            for row, each in enumerate(cohort.samples)
+            # A pool with no batch serves every sample, and a sample with none takes every pool.
+            if not batches or (each.batch and batches.isdisjoint({each.batch, ""}))
+        }
+
     def _calibrated(self, cohort: Cohort, values: Floats, calibration: Calibration) -> tuple[Floats, str]:
-        inputs, materials = self.definition.inputs, self.definition.pool_names
+        inputs = self.definition.inputs
         if calibration == "medians":
             samples = values[cohort.usable("sample")]
             if len(samples) < _MIN_SAMPLES_FOR_MEDIANS:
@@ -126,9 +151,7 @@ class LockedPanel:
             return values + shifts, "Centred on discovery's medians, which assumes a like share of cases."
         if calibration == "none":
             return values, "Not calibrated, as asked."
-        wanted = np.array([each.pool for each in inputs], float)
-        is_shared = [not (materials and each.subject) or each.subject in materials for each in cohort.samples]
-        is_pool = cohort.usable("pool") & np.array(is_shared, bool)
+        wanted, is_pool = np.array([each.pool for each in inputs], float), self._shared_pools(cohort)
         if np.isnan(wanted).all() or not is_pool.any():
             return values, "Not calibrated: this cohort and discovery share no pooled standard."
         shifted = calibrate(values, [each.batch for each in cohort.samples], is_pool, wanted)

@@ -97,6 +97,20 @@ def with_interval(value: float, resampled: Floats) -> Estimate:
     return Estimate(float(value), float(low), float(high))
 
 
+def _least_auc_if_separated(cases: int, controls: int) -> float:
+    """The lower 95% limit of an AUC of 1, by the score method of Newcombe (2006, Stat Med 25:559)."""
+    areas = np.linspace(0, 1, 10_001)[:-1]
+    spread = 1 + ((cases + controls) / 2 - 1) * ((1 - areas) / (2 - areas) + areas / (1 + areas))
+    return float(areas[np.argmax((1 - areas) * cases * controls <= _Z95**2 * areas * spread)])
+
+
+def no_surer_than_separation(area: Estimate, outcomes: Outcomes, above: float = 0.0) -> Estimate:
+    """Widen an AUC's interval to what so many subjects can show. Near 0 or 1 a bootstrap has no width."""
+    least = _least_auc_if_separated(*outcomes.subjects_by_class())
+    low, high = min(area.low, max(least - above, 0.0)), max(area.high, (1 - least) * (1 - above))
+    return Estimate(area.value, low, high)
+
+
 def bca_intervals(estimate: Floats, resampled: Floats, jackknifed: Floats) -> Floats:
     """Efron's bias-corrected and accelerated 95% interval of each column, as lines of low and high."""
     normal, intervals = NormalDist(), []
@@ -133,7 +147,8 @@ class Performance:
 
 def auc_interval(scores: Floats, outcomes: Outcomes, above: float = 0.0) -> Estimate:
     weights, is_case = outcomes.bootstrap(RESAMPLES, np.random.default_rng(0)), outcomes.is_case
-    return with_interval(float(auc(scores, is_case, above)), auc(scores, is_case, above, weights))
+    area = with_interval(float(auc(scores, is_case, above)), auc(scores, is_case, above, weights))
+    return no_surer_than_separation(area, outcomes, above)
 
 
 def performance(scores: Floats, called_case: Mask, outcomes: Outcomes, prevalence: float) -> Performance:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mzpilot.models.panel.levels import Floats
-from mzpilot.models.panel.metrics import RESAMPLES, Estimate, auc, with_interval
+from mzpilot.models.panel.metrics import RESAMPLES, Estimate, auc, no_surer_than_separation, with_interval
 from mzpilot.models.panel.options import Method, Options
 from mzpilot.models.panel.preparation import Preparation, prepare
 from mzpilot.models.panel.search import Runner
@@ -49,7 +49,8 @@ class Nested:
                 np.nanmean(self.fold_aucs(each) - (less.fold_aucs(each) if less else 0), axis=0)
                 for each in (None, weights)
             )
-        return with_interval(value, resampled)
+        estimate = with_interval(value, resampled)
+        return estimate if less else no_surer_than_separation(estimate, self.outcomes)
 
     def pooled(self) -> tuple[NDArray[np.intp], Floats]:
         """The row and the quantile of every held-out score."""

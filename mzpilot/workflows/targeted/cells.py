@@ -67,6 +67,8 @@ class Injection(msgspec.Struct, frozen=True):
     alerts: list[Alert]  # about its delivery
     analytes: list[Analyte]
     cells: bytes
+    part: int = 0  # which of the list's injections it is, from 0
+    parts: int = 1
 
 
 @dataclass(frozen=True)

@@ -93,8 +93,9 @@ class Case:
 
     @functools.cached_property
     def shift_min(self) -> float | None:
-        first = np.flatnonzero(self.is_sound)[:1]
-        reference = self.table["apex_min"][first[0] if len(first) else -1]
+        # Each transition's first sound injection, which differs between the parts of a split assay.
+        first = (self.table["is_listed"] & np.append(self.is_sound, True)[:, None]).argmax(axis=0)
+        reference = self.table["apex_min"][first, np.arange(len(first))]
         return None if self.is_blank else _median(self.cells["apex_min"] - reference)
 
     @functools.cached_property
@@ -126,8 +127,10 @@ class Case:
         rows, chosen = np.flatnonzero(self.is_sound)[-_MARKER_REFERENCES:], self.columns.marker == kind
         if self.sample.type != "sample" or len(rows) < _MIN_FOR_MARKERS or not chosen.any():
             return None
-        earlier = levels(self.table[np.ix_(rows, np.flatnonzero(chosen))])
-        usual = median(np.where(np.isnan(earlier), np.fmin.reduce(earlier) / 2, earlier))
+        cells = self.table[np.ix_(rows, np.flatnonzero(chosen))]
+        earlier = levels(cells)
+        usual = median(np.where(np.isnan(earlier) & cells["is_listed"], np.fmin.reduce(earlier) / 2, earlier))
+        usual[cells["is_listed"].sum(axis=0) < _MIN_FOR_MARKERS] = np.nan
         own = np.where(self.cells["flags"][chosen] == Flag.NO_PEAK, 0, levels(self.cells[chosen]))
         return _median(own / usual)
 

@@ -16,6 +16,7 @@ from mzpilot.errors import UserError
 from mzpilot.formats.cohort import cohort_frame
 from mzpilot.formats.output import write_table
 from mzpilot.models.panel.locked import LockedPanel, Scoring
+from mzpilot.models.panel.study import listed
 from mzpilot.reports.panel_text import calls_table
 from mzpilot.reports.targeted import write_cohort_report
 from mzpilot.workflows.targeted.quality import quality_table
@@ -104,6 +105,10 @@ class CohortState:
             alerts.append(
                 Alert("note", "calibrants", message, "Give them a concentration column in the sample sheet.")
             )
+        if short := self.record.unjoined():
+            message = f"Not used until all injections of the assay are there: {listed(short, 3)}."
+            action = "Give a sample's files one `sample` in the sheet, or names such as A17_1of3, A17_2of3."
+            alerts.append(Alert("note", "missing-injections", message, action))
         if failed := [each.run for each in self.injections if each.verdict == "fault"]:
             message = (
                 f"{len(failed)} of {len(self.injections)} injections failed, the last being {failed[-1]}."
@@ -115,15 +120,16 @@ class CohortState:
     def findings(self) -> CohortFindings:
         injections, charted = self.injections, self.injections[-_CHARTED_INJECTIONS:]
         pool_cv = self.quality.select(pl.col("pool_cv").median()).item()
+        calls = {each.sample: each.call for each in injections if each.call}
         carried = [
             each.carry_over for each in injections if each.carry_over is not None and each.verdict != "fault"
         ]
         has_series = bool(self.record.sheet.concentrations) and bool(self.cohort.usable("calibrant").any())
         return CohortFindings(
             injections=len(injections),
-            types=dict(Counter(each.type for each in injections).most_common()),
+            types=dict(Counter(each.type for each in self.cohort.samples).most_common()),
             verdicts=dict(Counter(each.verdict for each in injections).most_common()),
-            calls=dict(Counter(each.call for each in injections if each.call).most_common()),
+            calls=dict(Counter(calls.values()).most_common()),
             latest=injections[-_SHOWN_INJECTIONS:],
             shift_min_by_injection=[each.shift_min for each in charted],
             relative_signal_by_injection=[each.relative_signal for each in charted],

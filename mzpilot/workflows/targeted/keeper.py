@@ -185,6 +185,8 @@ class CohortKeeper:
             alerts=[alert for alert in arrival.general.alerts if alert.code in _GENERAL_ALERTS],
             analytes=analytes,
             cells=cells.tobytes(),
+            part=method.part,
+            parts=method.parts,
         )
         return injection, measured
 

@@ -17,10 +17,10 @@ _MIN_POOLS = 3
 def _pool_rows(record: CohortRecord) -> list[int]:
     """Those of one material, if the sheet names several."""
     rows = np.flatnonzero(record.cohort.usable("pool")).tolist()
-    materials = Counter(record.judged[row].sample.subject for row in rows).most_common(1)
+    materials = Counter(record.cohort.samples[row].subject for row in rows).most_common(1)
     if not materials or materials[0][1] < _MIN_POOLS:
         return rows
-    return [row for row in rows if record.judged[row].sample.subject == materials[0][0]]
+    return [row for row in rows if record.cohort.samples[row].subject == materials[0][0]]
 
 
 def _cv(values: Floats, groups: list[str]) -> Floats:
@@ -57,12 +57,12 @@ def _series_limits(record: CohortRecord) -> list[DetectionLimits]:
     series = {row: amount for row in rows if (amount := record.concentration(row)) is not None}
     if not series:
         return [DetectionLimits()] * len(record.columns.analytes)
-    return _limits(tuple(series.values()), levels(record.table[list(series)]).tobytes())
+    return _limits(tuple(series.values()), levels(record.joined[list(series)]).tobytes())
 
 
 def quality_table(record: CohortRecord) -> pl.DataFrame:
-    pools, samples = _pool_rows(record), record.table[record.cohort.usable("sample")]
-    pooled, limits = levels(record.table[pools]), np.array(_series_limits(record), float)
+    pools, samples = _pool_rows(record), record.joined[record.cohort.usable("sample")]
+    pooled, limits = levels(record.joined[pools]), np.array(_series_limits(record), float)
     with np.errstate(invalid="ignore", divide="ignore"):
         monitored = (samples["flags"] & Flag.NOT_MONITORED == 0).sum(axis=0)
         figures = {
@@ -70,7 +70,7 @@ def quality_table(record: CohortRecord) -> pl.DataFrame:
             "ion_ratio_share": (samples["flags"] & Flag.ION_RATIO > 0).sum(axis=0) / monitored,
             "truncated_share": (samples["flags"] & Flag.TRUNCATED > 0).sum(axis=0) / monitored,
             "pool_cv": _cv(pooled, [""] * len(pools)),
-            "pool_cv_within_batch": _cv(pooled, [record.judged[row].sample.batch for row in pools]),
+            "pool_cv_within_batch": _cv(pooled, [record.cohort.samples[row].batch for row in pools]),
             "carry_over": _carry_over(record),
             **dict(zip(DetectionLimits._fields, limits.T, strict=True)),
         }

@@ -17,6 +17,7 @@ from mzpilot.formats.injection_sheet import InjectionSheet, guessed_sample
 from mzpilot.workflows.targeted.cells import CELL, Cells, Flag, Injection, Usual, empty_cells
 from mzpilot.workflows.targeted.checks import CHECKS, LIVE_CHECKS, Case, recent_rows
 from mzpilot.workflows.targeted.columns import Columns
+from mzpilot.workflows.targeted.parts import joined_cells, joined_sample, without_part
 
 UNFINISHED = "still coming in"
 
@@ -28,6 +29,7 @@ class Judged:
     alerts: list[Alert]
     checked: list[str]
     why_not_checked: dict[str, str]
+    vial: str = ""  # the `run_key` of its sample, before a second injection of it is named apart
 
 
 def _verdict(case: Case, alerts: list[Alert], checked: list[str], is_final: bool) -> tuple[Verdict, str]:
@@ -134,7 +136,7 @@ class CohortRecord:
     def _all_judged(self, unfinished: str | None = None) -> "CohortRecord":
         judged = list(self.judged)
         for row in range(len(judged), len(self.injections)):
-            sample, alerts = self._sample(row, {each.sample.name for each in judged})
+            sample, alerts = self._sample(row, judged)
             case = Case(
                 self.injections[row],
                 sample,
@@ -143,16 +145,38 @@ class CohortRecord:
                 self.columns,
                 self.settings,
             )
-            judged.append(_judge(case, alerts, is_final=case.injection.run != unfinished))
+            found = _judge(case, alerts, is_final=case.injection.run != unfinished)
+            judged.append(replace(found, vial=run_key(self._described(row).name)))
         return replace(self, judged=tuple(judged))
 
-    def _sample(self, row: int, taken: set[str]) -> tuple[Sample, list[Alert]]:
+    def _listed(self, row: int) -> Sample | None:
+        injection = self.injections[row]
+        names = injection.run, injection.sent_as
+        return self.sheet.listed(*names, *map(without_part, names if injection.parts > 1 else ()))
+
+    def _described(self, row: int) -> Sample:
+        """As the sheet or the run's name has it, which other injections may share."""
+        injection = self.injections[row]
+        sample = self._listed(row) or replace(guessed_sample(injection.sent_as), name=injection.run)
+        # Without a file's ending.
+        name = injection.sent_as if run_key(sample.name) == run_key(injection.sent_as) else sample.name
+        return replace(sample, name=without_part(name) if injection.parts > 1 else name)
+
+    def _awaiting(self, row: int, described: Sample, judged: list[Judged]) -> Sample | None:
+        """The first earlier reading of the same sample that lacks this part of a split assay."""
+        injection = self.injections[row]
+        own = [
+            (each.sample, earlier.part)
+            for each, earlier in zip(judged, self.injections, strict=False)
+            if earlier.parts == injection.parts > 1 and each.vial == run_key(described.name)
+        ]
+        served = {sample.name for sample, part in own if part == injection.part and not sample.qc_failure}
+        return next((sample for sample, _ in own if sample.name not in served), None)
+
+    def _sample(self, row: int, judged: list[Judged]) -> tuple[Sample, list[Alert]]:
         """What was injected, and the alerts that do not depend on its peaks."""
         injection = self.injections[row]
-        listed, alerts = self.sheet.listed(injection.run, injection.sent_as), list(injection.alerts)
-        sample = listed or replace(guessed_sample(injection.sent_as), name=injection.run)
-        if run_key(sample.name) == run_key(injection.sent_as):  # without a file's ending
-            sample = replace(sample, name=injection.sent_as)
+        sample, alerts = self._described(row), list(injection.alerts)
         if injection.is_scouting:
             sample = replace(sample, type="calibrant")
             alerts.append(
@@ -162,14 +186,17 @@ class CohortRecord:
                     "A scouting run: it gives times to the list, and is no part of the cohort.",
                 )
             )
-        if self.sheet.path and not listed:
+        if self.sheet.path and not self._listed(row):
             message = f"{injection.run} is not in the sample sheet, and is taken for a {sample.type}."
             alerts.append(
                 Alert(
                     "warning", "not-in-sheet", message, f"Add it to {self.sheet.path}, which is read again."
                 )
             )
-        if sample.name in taken:  # injected again
+        taken = {each.sample.name for each in judged}
+        if begun := self._awaiting(row, sample, judged):
+            sample = replace(sample, name=begun.name, subject=begun.subject)
+        elif sample.name in taken:  # injected again
             subject = sample.subject or sample.name * (sample.type == "sample")
             name = injection.run if injection.run not in taken else f"{injection.run} ({row + 1})"
             sample = replace(sample, name=name, subject=subject)
@@ -182,20 +209,43 @@ class CohortRecord:
             sample = replace(sample, qc_failure=message)
         return sample, alerts
 
+    @functools.cached_property
+    def _members(self) -> list[list[int]]:
+        """The rows of each sample. Of a part that failed and was injected again, the last counts."""
+        rows: dict[str, dict[int, int]] = {}
+        for row, (each, injection) in enumerate(zip(self.judged, self.injections, strict=True)):
+            rows.setdefault(each.sample.name, {})[injection.part] = row
+        return [list(by_part.values()) for by_part in rows.values()]
+
+    def unjoined(self) -> list[str]:
+        """The samples that lack an injection of a split assay."""
+        short = (rows[0] for rows in self._members if len(rows) < self.injections[rows[0]].parts)
+        return [self.judged[row].sample.name for row in short if self.judged[row].sample.type != "blank"]
+
+    @functools.cached_property
+    def joined(self) -> Cells:
+        """The table with a row for each sample of `cohort`."""
+        return joined_cells(self.table, self._members)
+
     def concentration(self, row: int) -> float | None:
-        listed = self.sheet.listed(self.injections[row].run, self.injections[row].sent_as)
+        """Of a row of `cohort`."""
+        listed = self._listed(self._members[row][0])
         return self.sheet.concentrations.get(listed.name) if listed else None
 
     @functools.cached_property
     def cohort(self) -> Cohort:
+        samples = tuple(
+            joined_sample([self.judged[row].sample for row in rows], self.injections[rows[0]].parts)
+            for rows in self._members
+        )
         # An empty area says that there is no peak, and a blank's flags say nothing.
-        bits = self.table["flags"] & np.uint8(~(Flag.NO_PEAK | Flag.WEAK))
-        bits[[each.sample.type == "blank" for each in self.judged]] = 0
+        bits = self.joined["flags"] & np.uint8(~(Flag.NO_PEAK | Flag.WEAK))
+        bits[[each.type == "blank" for each in samples]] = 0
         words = {value: Flag(value).words for value in np.unique(bits).tolist()}
         places = zip(*(each.tolist() for each in np.nonzero(bits)), strict=True)
         flags = {place: words[value] for place, value in zip(places, bits[bits > 0].tolist(), strict=True)}
-        light, heavy = (self.table[form].astype(float) for form in ("light", "heavy"))
-        return Cohort(tuple(each.sample for each in self.judged), self.columns.analytes, light, heavy, flags)
+        light, heavy = (self.joined[form].astype(float) for form in ("light", "heavy"))
+        return Cohort(samples, self.columns.analytes, light, heavy, flags)
 
 
 def _kinds(judged: Sequence[Judged]) -> tuple[np.ndarray, np.ndarray]:

@@ -23,6 +23,8 @@ class Method(NamedTuple):
     assay: Assay  # of this injection; empty if there is no list
     version: int | None  # None if no version has the run's windows
     is_scouting: bool = False
+    part: int = 0  # which of the list's injections it is, from 0
+    parts: int = 1
 
 
 class _Fit(NamedTuple):
@@ -38,7 +40,9 @@ class _Fit(NamedTuple):
 
 @functools.lru_cache(2)
 def _parts(path: Path, written_ns: int) -> list[Assay]:
-    return split_injections(with_products(read_assay(path)))
+    """Each injection's rows and, after several, all rows: an instrument may manage them in one after all."""
+    parts = split_injections(whole := with_products(read_assay(path)))
+    return [*parts, whole] if len(parts) > 1 else parts
 
 
 @functools.lru_cache(_REMEMBERED_VERSIONS)
@@ -103,5 +107,6 @@ def method_used(
         and (rows := _scouted(monitored, list(map(stamp, sorted({fit.version for fit in fits})))))
     ):
         return Method(rows, None, is_scouting=True)
-    assay = _parts(*stamp(best.version))[best.part]
-    return Method(assay, best.version if best.agreeing_share >= _MIN_AGREEING_SHARE else None)
+    lists = _parts(*stamp(best.version))
+    method = Method(lists[best.part], best.version if best.agreeing_share >= _MIN_AGREEING_SHARE else None)
+    return method if best.part == len(lists) - 1 else method._replace(part=best.part, parts=len(lists) - 1)
