@@ -113,10 +113,8 @@ class LockedPanel:
             obstacle = self._obstacle(sample.qc_failure, measured, is_gap, names)
             if obstacle:
                 logits[at] = np.nan
-            reason = (
-                obstacle or self._doubt(missing, names, measured, row, distances[at])
+            reason = obstacle or self._doubt(missing, names, measured, row, distances[at])
             reason = reason or gaps.get(row, "")
-            )
             call = NO_CALL if reason else definition.case if outputs[at, 1] else definition.control
             calls.append(Call(sample.name, None if reason else float(outputs[at, 0]), call, reason, missing))
         warnings = self._shift_warnings(levels[np.isfinite(logits)] - centres, spreads)
