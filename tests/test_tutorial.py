@@ -71,8 +71,9 @@ def the_assay_has_true_hits_and_right_masses():
 
 
 def windows_lie_on_the_scouted_peaks():
-    apexes = table("sim/scout.truth.tsv").group_by("peptide").agg(apex_min=pl.col("rt_min").first())
-    assay = table("tight/assay.tsv").join(apexes, "peptide")
+    bare = pl.col("peptide").str.replace_all(r"\[.*?\]", "").alias("sequence")
+    apexes = table("sim/scout.truth.tsv").group_by(bare).agg(apex_min=pl.col("rt_min").first())
+    assay = table("tight/assay.tsv").with_columns(bare).join(apexes, "sequence")
     assert assay.height == 120  # so the peptides are still those that were ordered
     assert (assay["rt_min"] - assay["apex_min"]).abs().max() < 0.1
     assert set(assay["window_min"]) == {2}
