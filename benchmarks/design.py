@@ -158,17 +158,20 @@ def packing(proteome):
         ("measured", knowledge_of(measured_run("panhuman_irt.tsv.gz"))),
     ):
         plain = Designer(proteome, settings).design(targets, knowledge, allow_swaps=False)
-        fitted = Designer(proteome, msgspec.structs.replace(settings, max_injections=1)).design(
-            targets, knowledge
-        )
-        listed = len(fitted.listed)
-        for rule, baseline in zip(
-            ("in list order", "passing over misfits"), top_ranked_that_fit(plain.assay), strict=True
+        limited = Designer(proteome, msgspec.structs.replace(settings, max_injections=1))
+        fitted, most = (limited.design(targets, knowledge, any_order=each) for each in (False, True))
+        in_order, passing_over = top_ranked_that_fit(plain.assay)
+        for rule, baseline, listed in (
+            ("in list order", in_order, len(fitted.listed)),
+            ("passing over misfits", passing_over, len(fitted.listed)),
+            ("passing over misfits; ours with --any-order", passing_over, len(most.listed)),
         ):
             gain = listed / baseline - 1
             label = f"Proteins in one injection, {name} times; top-ranked peptides {rule}"
             figure(label, "+25%", f"{listed} ({gain:+.0%})", baseline, gain >= 0.25)
         print(fitted.swaps.summary(fitted.count()), fitted.summary()[2])
+        kept = [sum(not plan.left_out for plan in each.proteins[:50]) for each in (fitted, most)]
+        print(f"Of the list's first 50 proteins, {kept[0]} are kept, or {kept[1]} with --any-order.")
         whole = Designer(proteome, settings).design(targets, knowledge)
         print(f"All proteins: {len(whole.loads)} injections, or {len(plain.loads)} without swaps.")
 

@@ -150,6 +150,15 @@ def test_what_does_not_fit_is_listed_and_pins_stay(design, capsys):
     assert all((name in said) != any(name in each for each in listed) for name in ACCESSIONS)
 
 
+def test_any_order_takes_other_proteins_within_the_same_limit(design):
+    flags = ("--max-concurrent", 24, "--max-injections", 1)
+    in_order, most = design(ACCESSIONS, *flags), design(ACCESSIONS, *flags, "--any-order")
+    assert most_at_once([(row.rt_min, row.window_min) for row in most]) <= 24
+    assert len(most) >= len(in_order) and most[0].protein != in_order[0].protein
+    assert len(sequences(most)) == 2 * len({row.protein for row in most})
+    design(ACCESSIONS, "--any-order", code=1)
+
+
 def test_sciex_gets_one_window_and_stays_in_range(design, tmp_path):
     (tmp_path / "t.csv").write_text("peptide,rt_min\nVEIFYR,20\n")
     assay = design([*ACCESSIONS, "VEIFYR"], "--instrument", "sciex", "--calibrate", "t.csv")

@@ -65,6 +65,12 @@ def test_no_swap_is_made_that_saves_nothing():
     assert sorted(choose_slots(demands, 2)) == [[0], [0], [1]]
 
 
+def test_in_any_order_three_short_windows_displace_a_long_one():
+    demands = [Demand([Slot(span, 1)], 1) for span in ((0, 90), (0, 20), (30, 50), (60, 80))]
+    assert choose_slots(demands, 1, max_injections=1) == [[0], [], [], []]
+    assert choose_slots(demands, 1, max_injections=1, any_order=True) == [[], [0], [0], [0]]
+
+
 def test_sharers_are_those_of_a_plain_walk():
     model = RetentionModel.load()
     texts = [

@@ -70,6 +70,7 @@ class Designer:
         hits: Sequence[Target] = (),
         previous: Assay = (),
         allow_swaps: bool = True,
+        any_order: bool = False,
     ) -> Design:
         """Choose, schedule and check an assay.
 
@@ -87,6 +88,8 @@ class Designer:
             The list so far, which is kept wherever the evidence has not clearly moved.
         allow_swaps
             Whether a peptide may make way for one that elutes at a quieter time.
+        any_order
+            Where not all proteins fit, take those that cost the least time, and not the most wanted.
         """
         if targets or hits:
             self._products.prepare()
@@ -104,7 +107,7 @@ class Designer:
         self._clock.set_times(options, gradient, experience, gradient.is_measured or needs_windows)
         if self.limits.has_one_window:
             shortlists = _with_one_window(shortlists, options, first_choices)
-        chosen, injections = self._schedule(rankings, shortlists, standards, experience)
+        chosen, injections = self._schedule(rankings, shortlists, standards, experience, any_order)
         assay = self._assay(injections | dict.fromkeys(standards), experience)
         run_length_min = self._clock.run_length_min(experience.knowledge)
         loads = injection_loads(assay, self.limits, run_length_min)
@@ -167,6 +170,7 @@ class Designer:
         shortlists: list[list[Option]],
         standards: list[Option],
         experience: Experience,
+        any_order: bool,
     ) -> tuple[list[list[Option]], dict[Option, int | None]]:
         """Each protein's peptides, and each peptide's injection."""
         capacity = self.limits.capacity - peak_load([self._slot(option, experience) for option in standards])
@@ -181,7 +185,7 @@ class Designer:
         ]
         if any(slot.size > capacity for demand in demands for slot in demand.slots):
             raise self._too_small()
-        picks = choose_slots(demands, capacity, self._settings.max_injections, max_slots)
+        picks = choose_slots(demands, capacity, self._settings.max_injections, max_slots, any_order)
         chosen = [[shortlist[at] for at in each] for shortlist, each in zip(shortlists, picks, strict=True)]
         for ranking, taken in zip(rankings, chosen, strict=True):
             for option in taken:

@@ -50,7 +50,7 @@ class _Timeline:
         edges, cells = np.unique(ends, return_inverse=True)
         self.start, self.stop = cells.reshape(-1, 2).T
         self.size = np.array([slot.size for slot in slots], np.int64)
-        self.cells = len(edges)
+        self.cells, self.ticks = len(edges), np.diff(edges, append=edges[-1:])
 
     def load_of(self, slots: NDArray[np.intp]) -> NDArray[np.int64]:
         rises, falls = (
@@ -89,6 +89,16 @@ class _Search:
 
     def restore(self, is_chosen: NDArray[np.bool_]) -> None:
         self.is_chosen, self.load = is_chosen, self.line.load_of(np.flatnonzero(is_chosen))
+
+    def costs(self, demands: Sequence[Demand]) -> list[float]:
+        """The least time that each demand needs, with every tick weighed by the load that wants it."""
+        line = self.line
+        running = np.concatenate([[0], np.cumsum(line.ticks * self.load)])
+        cost = (running[line.stop] - running[line.start]) * line.size
+        return [
+            float(np.sort(cost[low:high])[: demand.count].sum())
+            for demand, (low, high) in zip(demands, pairwise(self.first.tolist()), strict=True)
+        ]
 
     def _swaps(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         movable = np.flatnonzero(self.is_chosen & ~self.is_fixed)
@@ -162,10 +172,12 @@ def choose_slots(
     capacity: int,
     max_injections: int | None = None,
     max_slots: int | None = None,
+    any_order: bool = False,
 ) -> list[list[int]]:
     """For each demand, which of its slots to use, for the fewest injections; none if it has to be left out.
 
-    Earlier demands come first, and fixed slots and required demands are never left out.
+    Earlier demands come first or, with `any_order`, the cheapest in time. Fixed slots and required demands
+    are never left out.
     """
     search = _Search(demands)
     room = _usable(capacity, search.slots)
@@ -184,18 +196,22 @@ def choose_slots(
         needed -= 1
     if max_injections and max(needed, least) > max_injections:
         needed = max_injections
-        _admit(search, demands, room * needed, max_slots * needed if max_slots else math.inf)
+        places = search.costs(demands) if any_order else range(len(demands))
+        _admit(search, demands, places, room * needed, max_slots * needed if max_slots else math.inf)
     search.polish(room * needed)
     return [np.flatnonzero(search.is_chosen[low:high]).tolist() for low, high in pairwise(first)]
 
 
-def _admit(search: _Search, demands: Sequence[Demand], limit: int, max_slots: float) -> None:
-    """Take proteins in their order, those already listed first, each if swaps can make room for it."""
+def _admit(
+    search: _Search, demands: Sequence[Demand], places: Sequence[float], limit: int, max_slots: float
+) -> None:
+    """Take proteins by their places, those already listed first, each if swaps can make room for it."""
     is_required = np.array([demand.is_required for demand in demands], np.bool_)[search.demand]
     search.restore(search.is_fixed | (search.is_chosen & is_required))
     limit, refusals, line = max(limit, int(search.load.max())), 0, search.line
-    queue = zip(search.first.tolist(), demands, strict=False)
-    for first, demand in sorted(queue, key=lambda each: not any(slot.injection for slot in each[1].slots)):
+    is_new = [not any(slot.injection for slot in demand.slots) for demand in demands]
+    for number in np.lexsort((places, is_new)).tolist():
+        first, demand = int(search.first[number]), demands[number]
         free = [first + at for at, slot in enumerate(demand.slots) if not slot.is_fixed]
         wanted = demand.count - (len(demand.slots) - len(free))
         kept = search.is_chosen.copy()

@@ -64,6 +64,7 @@ def design_assay(
     experiment: Path | None = None,
     calibration: Sequence[Path] = (),
     on_progress: Progress = no_progress,
+    any_order: bool = False,
 ) -> Design:
     """Design for the settings' targets, panel and pins or, without targets and panel, an experiment's hits.
 
@@ -73,6 +74,8 @@ def design_assay(
         A table of changes, or an output folder, whose runs' findings outrank the models.
     calibration
         Unlabelled runs on the targeted gradient: spectra, MRM runs, tables of times, or output folders.
+    any_order
+        Fill `max_injections` with as many proteins as possible, whatever their places in the list.
     """
     settings.check()
     assay = settings.assay
@@ -80,6 +83,8 @@ def design_assay(
         raise UserError("Name the proteins of the sample's organism with --fasta.")
     if not (assay.targets or assay.panel or assay.pins or experiment):
         raise UserError("Say what to measure, with --targets, --from or --panel.")
+    if any_order and not assay.max_injections:
+        raise UserError("--any-order chooses which proteins to leave out, so it needs --max-injections.")
     source = Experiment.at(experiment) if experiment else None
     wanted = read_wanted(Path(assay.targets)) if assay.targets else []
     proteome = read_fasta(Path(settings.search.fasta))
@@ -95,7 +100,7 @@ def design_assay(
         return [*considered, *(row.peptide for row in first.assay)]
 
     runs += read_calibration(calibration, settings, proteome, on_progress, candidates)
-    design = designer.design(targets, Knowledge(runs), identified, hits=hits)
+    design = designer.design(targets, Knowledge(runs), identified, hits=hits, any_order=any_order)
     if source:
         unpinned = (row for row in design.assay if "pinned" not in row.evidence)
         notes += source.notes(settings, proteome, any("C" in row.peptide.sequence for row in unpinned))

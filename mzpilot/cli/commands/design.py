@@ -84,6 +84,7 @@ def design(
     experiment: Annotated[Path | None, Parameter(name="--from")] = None,
     calibrate: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     flags: DesignFlags | None = None,
+    any_order: bool = False,
     energy_steps: int = 0,
     energy_step_v: float = 2.0,
     config: Path | None = None,
@@ -98,6 +99,8 @@ def design(
         An experiment's folder, for its hits, settings and what its runs observed; or quantify's table.
     calibrate
         Unlabelled runs on the targeted gradient: spectra, tables of peptide and rt_min, or output folders.
+    any_order
+        Fill --max-injections with as many proteins as possible, not with the first in the list.
     energy_steps
         Also write injections that try this many collision energies on either side.
     energy_step_v
@@ -109,10 +112,11 @@ def design(
     from mzpilot.workflows.design import design_assay, design_settings, write_design
 
     overrides, runs = asdict(flags or DesignFlags()), expanded(calibrate or [])
-    command = _typed({"from": experiment, **overrides, "config": config, "out": out, "calibrate": calibrate})
+    others = {"any_order": any_order or None, "config": config, "out": out, "calibrate": calibrate}
+    command = _typed({"from": experiment, **overrides, **others})
     settings = design_settings(settings_path(config), overrides, experiment, runs, out)
     with progress("Designing") as on_progress:
-        made = design_assay(settings, experiment, runs, on_progress)
+        made = design_assay(settings, experiment, runs, on_progress, any_order)
         written = write_design(made, out, energy_steps, energy_step_v, command)
     for warning in made.warnings:
         note(warning)
