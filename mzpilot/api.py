@@ -201,6 +201,7 @@ def design(
     targets: Listed | None = None,
     experiment: File | None = None,
     calibrate: File | Sequence[File] = (),
+    any_order: bool = False,
     out: File | None = None,
     config: File | None = None,
     **settings: Any,
@@ -211,7 +212,8 @@ def design(
     folder, runs = _path(experiment), list(map(Path, _several(calibrate)))
     with contextlib.nullcontext() if targets is None else _as_file(targets) as path:
         overrides = _as_text({**settings, "targets": path})
-        made = design_assay(design_settings(_path(config), overrides, folder, runs, _path(out)), folder, runs)
+        chosen = design_settings(_path(config), overrides, folder, runs, _path(out))
+        made = design_assay(chosen, folder, runs, any_order=any_order)
     _warn(made.warnings)
     if out:
         _log.info("\n".join(write_design(made, Path(out))))

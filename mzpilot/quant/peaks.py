@@ -237,6 +237,7 @@ def shifted_ions(integrals: Sequence[Integral], reference: Floats, tolerance: fl
         areas[is_clear] / [each.height for each, ok in zip(integrals, is_clear, strict=True) if ok]
     ).min()
     doubt = widths_s * np.array([each.noise for each in integrals])
+    doubt = np.sqrt(doubt * (doubt + np.maximum(areas, 0)))  # counting error grows with the signal
     doubt = 2 * np.hypot(doubt, reference * _quantile(doubt[is_known] / reference[is_known]))
     is_high, is_low = areas > expected * (1 + tolerance) + doubt, areas < expected / (1 + tolerance) - doubt
     return (is_clear & is_high) | (is_known & is_low)

@@ -16,16 +16,14 @@ from mzpilot.formats.files import read_text
 from mzpilot.formats.observations import experiment_observations
 from mzpilot.formats.peptide_notation import parse_notation
 from mzpilot.formats.peptide_tables import is_trusted, open_results
-from mzpilot.formats.tables import column_key, read_rows, read_table
-from mzpilot.formats.targets import read_targets
-from mzpilot.transitions.hits import MAX_Q, convincing_hits, hit_targets
+from mzpilot.formats.tables import read_table
+from mzpilot.transitions.hits import convincing_hits, hit_targets
 from mzpilot.transitions.lookup import isobaric
 from mzpilot.transitions.targets import Target
 from mzpilot.workflows.design_inputs import without_tags
 from mzpilot.workflows.inputs import Inputs
 
 _RECORD = "experiment.json"
-_CHANGE_COLUMNS = ("protein", "log2_fold_change", "q_value")
 
 
 def _stored(path: Path, *keys: str) -> dict:
@@ -148,19 +146,3 @@ def _search_of(folder: Path) -> SearchSettings | None:
     places = [start / search["fasta"] for start in (*folder.resolve().parents, folder, Path())]
     fasta = next((str(place) for place in places if place.is_file()), search["fasta"])
     return SearchSettings(fasta=fasta, fixed_mods=tuple(search.get("fixed_mods", ())))
-
-
-def read_wanted(path: Path) -> list[str]:
-    """A list of targets. A table of changes counts as one only if it has been cut down to its hits."""
-    keys = set(map(column_key, _CHANGE_COLUMNS))
-    if any(keys <= set(map(column_key, cells)) for _, cells in read_rows(path)[:20]):
-        table = read_table(path, _CHANGE_COLUMNS)
-        proteins = table.text("protein")
-        changed = {name for name, q in zip(proteins, table.numbers("q_value"), strict=True) if q < MAX_Q}
-        if changed != set(proteins):
-            raise UserError(
-                f"{path} is a table of changes, in which {len(changed):,} of {len(set(proteins)):,} proteins "
-                f"have q < {MAX_Q}. For its clearest hits, give it with --from instead of --targets. "
-                "To measure every protein in it, keep only its protein column."
-            )
-    return read_targets(path)

@@ -62,9 +62,9 @@ class Inputs:
 
             lot = read_lot_sheet(Path(settings.quant.lot))
         if settings.assay.targets and proteome:
-            from mzpilot.formats.targets import read_targets
+            from mzpilot.workflows.wanted import read_wanted
 
-            targets = find_targets(read_targets(Path(settings.assay.targets)), proteome)
+            targets = find_targets(read_wanted(Path(settings.assay.targets)), proteome)
         for contrast in settings.quant.contrasts:
             _check_contrast(contrast, samples)
         return cls(settings, proteome, samples, lot, targets, injections, panel)

@@ -7,6 +7,7 @@ from cyclopts import App, Parameter
 
 from mzpilot.cli.options import settings_path
 from mzpilot.cli.terminal import note, progress, say
+from mzpilot.domain.shell import quoted
 
 
 def quantify(
@@ -96,7 +97,7 @@ def quantify(
         note(line)
     say(result.summary())
     say(f"Wrote {', '.join(map(str, written))}.")
-    say("Next: list the proteins to follow up, one a line, for 'mzpilot design --targets'.")
+    say(f"Next: mzpilot design --from {quoted(written[0])} --fasta PROTEINS -o assay.tsv")
 
 
 def register(app: App) -> None:
