@@ -14,26 +14,18 @@ import polars as pl
 import psutil
 import pytest
 import zmq
+from commands import call, read_tsv
 from daemons import Daemon, Link, free_address
 from figures import command
 from fuzzing import damaged
 from robustness import tables
 
-from mzpilot.cli.main import main
 from mzpilot.daemon.status import StatusClient
 from mzpilot.errors import UserError
 from mzpilot.formats.spectra import read_spectra
 from mzpilot.streaming import protocol
 from mzpilot.streaming.playback import send_run
 from mzpilot.streaming.sockets import check_not_turned_away, connect
-
-
-def call(*arguments):
-    return main(list(map(str, arguments)))
-
-
-def table(path):
-    return pl.read_csv(path, separator="\t", infer_schema_length=None, glob=False)
 
 
 @pytest.fixture(scope="module")
@@ -56,10 +48,12 @@ def calm(files, tmp_path_factory):
 
 
 def test_run_writes_every_scan_and_lists_the_changed_proteins(files, scans, calm):
-    assert table(calm / "run/scans.tsv")["native_id"].to_list() == [scan.header.native_id for scan in scans]
+    assert read_tsv(calm / "run/scans.tsv")["native_id"].to_list() == [
+        scan.header.native_id for scan in scans
+    ]
     assert json.loads((calm / "run/summary.json").read_text())["kit"] == "tmt10"
-    changed = table(files[0].with_suffix(".truth-proteins.tsv")).filter("changed")["protein"]
-    assay = table(calm / "assay.tsv")
+    changed = read_tsv(files[0].with_suffix(".truth-proteins.tsv")).filter("changed")["protein"]
+    assay = read_tsv(calm / "assay.tsv")
     assert assay["protein"].n_unique() >= 3
     assert set(assay["protein"]) <= set(changed)
     assert not assay["peptide"].str.contains("+229", literal=True).any()
@@ -71,8 +65,8 @@ def test_search_gives_the_daemons_matches_and_quantify_its_changes(files, calm, 
     assert call("search", files[0], *files[1][:2], "-o", tmp_path / "psms.tsv") == 0
     assert (tmp_path / "psms.tsv").read_bytes() == (calm / "run/psms.tsv").read_bytes()
     assert call("quantify", tmp_path / "psms.tsv", *files[1][2:], "-o", tmp_path / "proteins.tsv") == 0
-    changes = table(tmp_path / "proteins.tsv").join(table(calm / "proteins.tsv"), "protein")
-    assert len(changes) >= len(table(calm / "proteins.tsv")) > 50
+    changes = read_tsv(tmp_path / "proteins.tsv").join(read_tsv(calm / "proteins.tsv"), "protein")
+    assert len(changes) >= len(read_tsv(calm / "proteins.tsv")) > 50
     assert changes["log2_fold_change"].to_list() == pytest.approx(changes["log2_fold_change_right"], abs=0.1)
 
 
@@ -133,7 +127,7 @@ def test_the_complete_scans_of_a_truncated_file_are_kept_and_someone_is_told(fil
     assert '"code":"incomplete"' in (tmp_path / "told.json").read_text()
     assert ended.returncode == 1
     assert "cut.mzML" in ended.stderr and "Traceback" not in ended.stderr
-    assert len(table(tmp_path / "cut/scans.tsv")) == cut.count(b"</spectrum>")
+    assert len(read_tsv(tmp_path / "cut/scans.tsv")) == cut.count(b"</spectrum>")
     assert json.loads((tmp_path / "cut/summary.json").read_text())["verdict"] == "fault"
 
 
@@ -179,7 +173,7 @@ class TestOneDaemonThroughTrouble:
             go_on.set()
         daemon.wait_until_finished()
         written = {
-            path.parent.name: len(table(path))
+            path.parent.name: len(read_tsv(path))
             for path in daemon.out.parent.rglob("scans.tsv")
             if "same" in str(path)
         }
@@ -200,7 +194,7 @@ class TestOneDaemonThroughTrouble:
             link.send(protocol.encode(protocol.RunEnd("fuzz", 2 * len(good) + 1)))
             daemon.wait_for(lambda status: status.runs[-1].state == "finished")
         assert {scan.header.native_id for scan in good} <= set(
-            table(daemon.out / "fuzz/scans.tsv")["native_id"]
+            read_tsv(daemon.out / "fuzz/scans.tsv")["native_id"]
         )
         alerts = (daemon.out / "fuzz/alerts.tsv").read_text()
         assert "fault\t" in alerts and "fault in mzpilot" not in alerts
@@ -229,7 +223,7 @@ class TestOneDaemonThroughTrouble:
         daemon.processes()[1].kill()
         send_run("after", scans[300:370], address=daemon.address)
         daemon.wait_until_finished()
-        assert len(table(daemon.out / "after/scans.tsv")) == 70
+        assert len(read_tsv(daemon.out / "after/scans.tsv")) == 70
 
     @pytest.mark.skipif(
         not hasattr(psutil, "RLIMIT_FSIZE"), reason="a full disk is staged with a Linux limit"
@@ -246,7 +240,7 @@ class TestOneDaemonThroughTrouble:
             finally:
                 receiver.rlimit(psutil.RLIMIT_FSIZE, (unlimited, unlimited))
         assert "cannot-store" not in {alert.code for alert in daemon.wait_until_finished().alerts}
-        assert len(table(daemon.out / "full/scans.tsv")) == 80
+        assert len(read_tsv(daemon.out / "full/scans.tsv")) == 80
 
     def test_a_changed_fasta_is_reported_and_never_used(self, daemon):
         (daemon.out.parent / "p.fasta").write_text(">other\nMPEPTIDEKAAAAAAAR\n")
@@ -277,4 +271,4 @@ def test_keys_decide_who_may_send_watch_and_stop(scans, tmp_path):
         assert (daemon.wait_for().state, daemon.wait_for().runs) == ("listening", [])
         assert send_run("run", scans[:10], address=daemon.address, key=sender).items == 10
         assert call("stop", "--to", daemon.address, "--key", operator) == 0
-    assert len(table(tmp_path / "out/run/scans.tsv")) == 10
+    assert len(read_tsv(tmp_path / "out/run/scans.tsv")) == 10

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from commands import read_tsv
 from figures import command
 from rich.console import Console
 from robustness import tables
@@ -59,10 +60,6 @@ SPEC = CohortSpec(
 ASSAY = SimulatedCohort(SPEC).assay
 PROTEINS = list(dict.fromkeys(row.protein for row in ASSAY))
 LIGHT = tuple(row for row in ASSAY if row.label == "light")
-
-
-def table(path):
-    return pl.read_csv(path, separator="\t", infer_schema_length=None)
 
 
 def save_panel(path, proteins=PROTEINS[:4], is_ratio=True):
@@ -179,10 +176,10 @@ def test_blanks_pools_calibrants_and_markers(tmp_path):
     )
     assert codes(bench.inject("mixup")) == {"not-blank": "fault"}
     assert bench.keeper.state.write(bench.out) == []
-    quality = table(bench.out / "cohort.qc.tsv")
+    quality = read_tsv(bench.out / "cohort.qc.tsv")
     assert quality["pool_cv"].median() == pytest.approx(0.1, abs=0.02)
     assert quality["loq"].median() == 0.1 and quality["slope"].median() == pytest.approx(1, rel=0.05)
-    msstats = table(bench.out / "cohort.msstats.tsv")
+    msstats = read_tsv(bench.out / "cohort.msstats.tsv")
     assert len(msstats) == 4 * len(assay) and set(msstats["IsotopeLabelType"]) == {"L", "H"}
     back = read_cohort(bench.out / "cohort.tsv")
     assert back.light == pytest.approx(bench.keeper.state.cohort.light, nan_ok=True, rel=1e-6)
@@ -365,7 +362,7 @@ def test_run_scores_a_cohort_and_a_restart_changes_no_table(tmp_path):
     assert tables(tmp_path / "parts") == tables(out)
     samples = [each for each in cohort.injections if each.kind == "sample"]
     logits = [np.log2(np.divide(*cohort.prepared_amounts(each)[:2])) for each in samples]
-    scores = table(out / "scores.tsv")
+    scores = read_tsv(out / "scores.tsv")
     assert scores["sample"].to_list() == [each.name for each in samples]
     for each, logit, (score, reason) in zip(
         samples, logits, scores["score", "reason"].iter_rows(), strict=True
@@ -376,9 +373,9 @@ def test_run_scores_a_cohort_and_a_restart_changes_no_table(tmp_path):
             else score == pytest.approx(1 / (1 + np.exp(-logit)), abs=0.03)
         )
     assert main(["panel", "score", panel, str(out), "-o", str(tmp_path / "again.tsv")]) == 0
-    assert table(tmp_path / "again.tsv")["call"].equals(scores["call"])
-    assert set(table(out / "injections.tsv")["method_version"]) == {1}
-    assert len(table(out / samples[0].name / "peaks.tsv")) == len(ASSAY)
+    assert read_tsv(tmp_path / "again.tsv")["call"].equals(scores["call"])
+    assert set(read_tsv(out / "injections.tsv")["method_version"]) == {1}
+    assert len(read_tsv(out / samples[0].name / "peaks.tsv")) == len(ASSAY)
     assert (
         json.loads((out / cohort.injections[3].name / "summary.json").read_text())["injection"]["call"]
         == "no call"

@@ -100,11 +100,11 @@ def test_the_simulator_dates_its_injections(tmp_path):
 def test_a_cohorts_sheet_with_a_labelled_run_is_a_fault(tmp_path):
     assert call("simulate", "run", "--minutes", 0.5, "--proteins", 10, "-o", tmp_path / "f.mzML") == 0
     (tmp_path / "s.csv").write_text("sample,class\nf,case\n")
-    words = command("run", "f.mzML", "--fasta", "f.fasta", "--samples", "s.csv", "--out", "out")
+    words = command("run", "f.mzML", "--samples", "s.csv", "--out", "out")
     done = subprocess.run(
         [*words, "--no-dashboard"], cwd=tmp_path, capture_output=True, text=True, check=True
     )
-    assert "FAULT: f has reporter ions, but" in done.stdout and "s.csv has no `channel`" in done.stdout
+    assert "Verdict: fault" in done.stdout and "s.csv has no `channel`" in done.stdout
 
 
 def test_a_quoted_path_is_one_word(monkeypatch):

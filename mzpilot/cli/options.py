@@ -21,13 +21,13 @@ class SearchFlags:
     tags: str | None = None
     """auto (default), tmt6, tmt10, tmt11, tmtpro16, tmtpro18, tmtpro32, tmtpro35, itraq4, itraq8 or none."""
     fixed_mods: Annotated[list[str] | None, Parameter(name="--fixed-mod")] = None
-    """Such as C=45.987721; repeat for more. The tag is added for you. Cys is carbamidomethyl unless told."""
+    """Such as C=45.987721; repeat for more. The tag is added for you. By default Cys is carbamidomethyl."""
     variable_mods: Annotated[list[str] | None, Parameter(name="--variable-mod")] = None
     """Such as STY=Phospho; repeat for more. Replaces the defaults, M=Oxidation and protein-n-term=Acetyl."""
     protease: str | None = None
-    """Trypsin unless told."""
+    """The enzyme of the digest; by default trypsin."""
     missed_cleavages: int | None = None
-    """2 unless told."""
+    """The most in one peptide; by default 2."""
     precursor_tolerance: str | None = None
     """Such as 20ppm. By default it follows the analyser."""
     fragment_tolerance: str | None = None

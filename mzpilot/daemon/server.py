@@ -33,7 +33,7 @@ _MAX_UNCOMMITTED_BYTES = 256 * 1024**2
 _TICK_S, _REVIEW_S = 0.05, 1.0
 _IDLE_TICK_S = 0.5
 _BURST_MESSAGES = 32
-_CLIENT_MEMORY_S = 5.0
+_CLIENT_MEMORY_S, _FAREWELL_S = 5.0, 1.0
 _SHOWN_RUNS = 20
 
 
@@ -98,9 +98,18 @@ class Server:
         self._state = "stopped"
         self._journal.follow(self.status())
         self._journal.write("Stopped.")
-        for client in self._clients:
-            self._send_status(client)
+        self._take_leave()
         return self.status()
+
+    def _take_leave(self) -> None:
+        """Answer each client once more. ZeroMQ may drop what a client has not read when its link closes."""
+        waiting, self._clients = set(self._clients), {}
+        deadline_s = time.monotonic() + _FAREWELL_S
+        while waiting - self._clients.keys() and (left_s := deadline_s - time.monotonic()) > 0:
+            self._listener.socket.poll(int(left_s * 1000) + 1)
+            self._receive_burst()
+        for client in waiting - self._clients.keys():
+            self._send_status(client)
 
     @property
     def _is_busy(self) -> bool:

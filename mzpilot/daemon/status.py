@@ -122,6 +122,8 @@ class StatusClient:
 
     def require(self, timeout_s: float, *, stop: bool = False) -> Status:
         status = self.ask(timeout_s, stop=stop)
+        if not status and self._socket.poll(0, zmq.POLLOUT):  # it is there, but busy
+            status = self.ask(10 * timeout_s, stop=stop)
         if not status:
             check_not_turned_away(self._address, self._key)
             raise UserError(
@@ -135,5 +137,5 @@ class StatusClient:
         status = self.require(timeout_s, stop=True)
         while status.state != "stopped":
             time.sleep(0.05)
-            status = self.require(10 * timeout_s)
+            status = self.require(timeout_s)
         return status

@@ -29,7 +29,8 @@ def _statuses(address: str, key: Path | None, should_end: Callable[[], bool]) ->
             elif not status:
                 check_not_turned_away(address, key)
             yield status if asked_s < heard_s + _PATIENCE_S else None
-            if is_last or (answer and answer.state == "stopped"):
+            has_gone = status and status.state == "stopping" and asked_s >= heard_s + _PATIENCE_S
+            if is_last or has_gone or (answer and answer.state == "stopped"):
                 return
             time.sleep(max(asked_s + _SCREEN_EVERY_S - time.monotonic(), 0))
 

@@ -6,13 +6,14 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 import psutil
 
+from mzpilot.callbacks import Note, no_note
 from mzpilot.errors import UserError
 from mzpilot.formats.files import write_bytes
 from mzpilot.formats.mzml import MzmlRun
@@ -105,7 +106,7 @@ class Follower:
     destination: Destination
     converter: Converter | None = None
     settle_s: float = 30.0
-    on_note: Callable[[str], None] = lambda text: None
+    on_note: Note = no_note
     memory: Path = field(default_factory=lambda: cache_folder() / "converted")
     _seen: dict[Path, _Seen] = field(default_factory=dict)
     _noted: set[str] = field(default_factory=set)

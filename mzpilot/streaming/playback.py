@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.domain.scan import Chromatogram, Scan
 from mzpilot.errors import UserError
 from mzpilot.streaming.address import DEFAULT_ADDRESS
@@ -108,7 +109,7 @@ def play_file(
     speed: float | None = None,
     stream_id: str | None = None,
     on_silence: Callable[[], None] = lambda: None,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_progress: Progress = no_progress,
 ) -> Delivery:
     """Send an mzML file in time order. Of a damaged file, the complete scans are sent."""
     from mzpilot.formats.mzml import MzmlRun  # senders of live scans need not load pymzml

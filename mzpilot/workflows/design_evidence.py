@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.domain.observations import Ion, Observations, Sighting
 from mzpilot.domain.proteome import Proteome
@@ -122,7 +123,7 @@ def _of_folder(folder: Path) -> list[Observations]:
 
 
 def _searched(
-    paths: Sequence[Path], settings: Settings, proteome: Proteome, on_progress: Callable[[int, int], None]
+    paths: Sequence[Path], settings: Settings, proteome: Proteome, on_progress: Progress
 ) -> Iterator[Observations]:
     from mzpilot.formats.spectra import read_spectra
     from mzpilot.search.engine import SearchEngine
@@ -162,7 +163,7 @@ def read_calibration(
     paths: Sequence[Path],
     settings: Settings,
     proteome: Proteome,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_progress: Progress = no_progress,
     candidates: Callable[[], Iterable[Peptide]] = tuple,
 ) -> list[Observations]:
     """Unlabelled runs, in the order given: spectra to search, MRM runs, tables of times, or output folders.

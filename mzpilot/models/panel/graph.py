@@ -12,7 +12,7 @@ from mzpilot.models.card import Card, Source
 from mzpilot.models.panel.definition import KIND, SETTING, Definition
 from mzpilot.models.panel.locked import LockedPanel
 from mzpilot.models.runtime import INPUT_NAME, ModelFile
-from mzpilot.models.training.export import seal
+from mzpilot.models.sealing import seal
 
 _OPSET, _IR_VERSION = 17, 8
 

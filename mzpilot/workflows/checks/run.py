@@ -4,6 +4,7 @@ import copy
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -122,6 +123,9 @@ class Run:
         sheet, lot = self.inputs.samples, self.inputs.lot
         if not self.kit:
             return None, None, None
+        if self.inputs.injections:
+            name = Path(self.inputs.settings.quant.samples or "").name
+            return None, None, f"{name} has no `channel` column, so it is a targeted cohort's sheet."
         try:
             samples = sheet.layout(sheet.plex_of(self.result.info.name), self.kit) if sheet else None
             return samples, lot.matrix(self.kit) if lot else None, None

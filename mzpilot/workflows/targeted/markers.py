@@ -10,7 +10,6 @@ _MARKERS = {
         MYH9 P35579  VCL VINC P18206  ACTN1 P12814  PLEK P08567  ITGA2B ITA2B P08514""",
 }
 _KIND_OF = {name: kind for kind, names in _MARKERS.items() for name in names.split()}
-MARKER_KINDS = tuple(_MARKERS)
 
 
 def marker_kind(protein: str) -> str | None:

@@ -1,16 +1,13 @@
 """The list that a cohort starts from: a locked assay, a panel's own, or that of the experiment's hits."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from mzpilot.domain.assay import Assay
 from mzpilot.domain.cohort import Cohort, Sample
-from mzpilot.domain.findings import Alert, ExperimentFindings
 from mzpilot.domain.proteome import Proteome
 from mzpilot.errors import UserError
 from mzpilot.formats.peptide_notation import parse_notation
@@ -18,23 +15,7 @@ from mzpilot.models.panel.levels import measure
 from mzpilot.models.panel.locked import LockedPanel
 from mzpilot.workflows.experiment import Experiment
 from mzpilot.workflows.inputs import Inputs
-from mzpilot.workflows.quantify import Evidence
 from mzpilot.workflows.targeted.traces import Monitored, precursors_of, with_products
-
-
-class _CohortExperiment(Experiment):
-    """One whose sample sheet lists injections, and so says nothing of a labelled run's channels."""
-
-    def refresh(self, evidence: Sequence[Evidence], is_final: bool) -> ExperimentFindings:
-        findings = super().refresh(evidence, is_final)
-        labelled = next((run.run for run in evidence if run.kit), None)
-        if not labelled:
-            return findings
-        sheet = self._inputs.settings.quant.samples
-        message = f"{labelled} has reporter ions, but {sheet} has no `channel` column, and is not used."
-        action = "That is a targeted cohort's sheet. Give one with a channel and a condition in each row."
-        alert = Alert("fault", "sheet-mismatch", message, action)
-        return msgspec.structs.replace(findings, alerts=[alert, *findings.alerts])
 
 
 def _own_proteins(panel: LockedPanel) -> Proteome:
@@ -77,7 +58,7 @@ def open_experiment(out: Path, inputs: Inputs) -> Experiment | None:
         inputs = replace(inputs, proteome=_own_proteins(inputs.panel))
     if not inputs.proteome and not is_locked:
         return None
-    experiment = (_CohortExperiment if inputs.injections else Experiment)(out, inputs)
+    experiment = Experiment(out, inputs)
     if inputs.panel and experiment.keeper.locked:
         _check_covers(experiment.keeper.locked, inputs.panel)
     return experiment
