@@ -22,8 +22,8 @@ from mzpilot.models.classes.paper import k_statistics
 from mzpilot.models.classes.scoring import Answers
 from mzpilot.models.classes.training import FoldNetworks, fit_paper, fit_robust, training_folds
 from mzpilot.models.training.export import network_layers
-from mzpilot.workflows.classify_data import public_set, read_labelled
-from mzpilot.workflows.public_data import RESPONSE_SETS, PublicData
+from mzpilot.workflows.training.class_data import public_set, read_labelled
+from mzpilot.workflows.training.public_data import RESPONSE_SETS, PublicData
 
 # K alone, alpha against beta: the reference that comes with the data, and the paper's on its own data.
 K_ALONE = {

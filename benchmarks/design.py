@@ -192,7 +192,7 @@ def windows(proteome):
 
 def refresh(proteome, folder):
     from mzpilot.domain.settings import Settings
-    from mzpilot.workflows.design_refresh import AssayKeeper
+    from mzpilot.workflows.assays.refresh import AssayKeeper
     from mzpilot.workflows.inputs import Inputs
 
     targets = find_targets(assayed_proteins(proteome, 371), proteome)

@@ -29,9 +29,15 @@ from mzpilot.models.runtime import SHIPPED, ModelFile
 from mzpilot.models.training.esp_forest import esp_labels, fit_esp
 from mzpilot.models.training.export import AGREEMENT_SCORE
 from mzpilot.models.training.fit import Training, fit_response
-from mzpilot.workflows.lab_models import MODELS
-from mzpilot.workflows.public_data import FRAGMENT_SETS, RESPONSE_SETS, RETENTION_SETS, PublicData, split
-from mzpilot.workflows.rebuild_models import fragment_test_side, mark_charge, mark_fragments, mark_retention
+from mzpilot.workflows.training.lab_models import MODELS
+from mzpilot.workflows.training.public_data import (
+    FRAGMENT_SETS,
+    RESPONSE_SETS,
+    RETENTION_SETS,
+    PublicData,
+    split,
+)
+from mzpilot.workflows.training.rebuild import fragment_test_side, mark_charge, mark_fragments, mark_retention
 
 PUBLIC = PublicData(DATA)
 MS2PIP_PYTHON = os.environ.get("MS2PIP_PYTHON")

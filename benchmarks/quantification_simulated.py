@@ -17,7 +17,7 @@ from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.quantify import Evidence, quantify
 from mzpilot.workflows.records import RunInfo
 from mzpilot.workflows.results import RunResult
-from mzpilot.workflows.simulate_run import RunFiles, deliver_run
+from mzpilot.workflows.simulate.run import RunFiles, deliver_run
 
 FRACTIONS = 12
 BRIDGED = ("bridge", *("control",) * 4, "treated"), ("bridge", "control", *("treated",) * 4)

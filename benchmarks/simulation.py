@@ -24,7 +24,7 @@ from mzpilot.formats.spectra import read_spectra
 from mzpilot.simulation.grading import best_matches
 from mzpilot.simulation.run import RunSpec, SimulatedRun
 from mzpilot.simulation.tables import truth_path
-from mzpilot.workflows.grade import grade_files
+from mzpilot.workflows.simulate.grade import grade_files
 
 
 def grid(folder):

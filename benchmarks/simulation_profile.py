@@ -19,8 +19,8 @@ from mzpilot.simulation.grading import summarise
 from mzpilot.simulation.grid import FACTORS, conditions
 from mzpilot.simulation.spectra import VARIABLE_MODIFICATIONS, PeptidePool, simulate_spectra
 from mzpilot.simulation.tables import spectra_table, truth_path
-from mzpilot.workflows.grade import grade_files, write_grades
-from mzpilot.workflows.simulate_spectra import FASTA_NAME, SpectraJob
+from mzpilot.workflows.simulate.grade import grade_files, write_grades
+from mzpilot.workflows.simulate.spectra import FASTA_NAME, SpectraJob
 
 SHOWN = {
     "accuracy": "Top match right",

@@ -207,7 +207,7 @@ def design(
     **settings: Any,
 ) -> Design:
     """A scheduled assay for `targets`, the hits of an `experiment` folder, or the setting `panel`."""
-    from mzpilot.workflows.design import design_assay, design_settings, write_design
+    from mzpilot.workflows.assays.design import design_assay, design_settings, write_design
 
     folder, runs = _path(experiment), list(map(Path, _several(calibrate)))
     with contextlib.nullcontext() if targets is None else _as_file(targets) as path:
@@ -348,7 +348,7 @@ def simulate_run(
     **spec: Any,
 ) -> SimulatedRun:
     """A run with known answers; iterate over it for its scans. `spec` has the fields of `RunSpec`."""
-    from mzpilot.workflows.simulate_run import deliver_run, prepare_run
+    from mzpilot.workflows.simulate.run import deliver_run, prepare_run
 
     inputs = _path(fasta), _path(assay), _path(lot)
     run = prepare_run(spec, _several(faults), *inputs)
@@ -361,7 +361,7 @@ def simulate_cohort(
     *, out: File | None = None, faults: Sequence[str] = (), assay: File | None = None, **spec: Any
 ) -> SimulatedCohort:
     """MRM injections with a planted panel. `spec` has the fields of `CohortSpec`."""
-    from mzpilot.workflows.simulate_cohort import deliver_cohort, prepare_cohort
+    from mzpilot.workflows.simulate.cohort import deliver_cohort, prepare_cohort
 
     cohort = prepare_cohort(spec, _several(faults), _path(assay))
     if out:

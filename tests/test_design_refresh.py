@@ -18,7 +18,7 @@ from mzpilot.formats.spectra import read_spectra
 from mzpilot.search.engine import SearchEngine
 from mzpilot.transitions.targets import find_targets
 from mzpilot.workflows.analyser import analyse_run
-from mzpilot.workflows.design_refresh import AssayKeeper
+from mzpilot.workflows.assays.refresh import AssayKeeper
 from mzpilot.workflows.experiment import Experiment
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.records import RunInfo

@@ -15,7 +15,7 @@ from mzpilot.chemistry.peptide import Peptide
 from mzpilot.errors import UserError
 from mzpilot.formats.engine_results import parse_peptide
 from mzpilot.simulation.grading import matching_residues
-from mzpilot.workflows.grade import grade_files
+from mzpilot.workflows.simulate.grade import grade_files
 
 TRUTH = """native_id|peptide|charge|fixed_modifications
 scan=1|[+229.162932]-AC[+57.021464]M[+15.994915]IR|2|C=57.021464 n-term=229.162932

@@ -30,7 +30,7 @@ from mzpilot.models.surroundings import surroundings
 from mzpilot.models.training import esp_forest, examples, network
 from mzpilot.models.training.export import network_layers
 from mzpilot.simulation.proteome import generate_proteome
-from mzpilot.workflows.lab_models import MODELS
+from mzpilot.workflows.training.lab_models import MODELS
 
 # Biognosys's standards, with their defining values (Escher et al. 2012).
 IRT = {
@@ -330,8 +330,8 @@ def test_scales_are_matched_along_a_bent_gradient():
 
 
 def test_shipped_models_meet_their_targets_on_real_spectra(data):
-    from mzpilot.workflows.public_data import PublicData
-    from mzpilot.workflows.rebuild_models import fragment_test_side, mark_fragments
+    from mzpilot.workflows.training.public_data import PublicData
+    from mzpilot.workflows.training.rebuild import fragment_test_side, mark_fragments
 
     test = fragment_test_side(PublicData(data).fragments("rpe1_dda_hcd"))
     assert mark_fragments(FRAGMENTS, test).scores["top three in first three %"] >= 76

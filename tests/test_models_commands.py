@@ -17,8 +17,8 @@ from mzpilot.models.retention import RetentionModel
 from mzpilot.models.runtime import SHIPPED, ModelFile
 from mzpilot.models.training import fit
 from mzpilot.simulation.proteome import generate_proteome
-from mzpilot.workflows.lab_data import LabData
-from mzpilot.workflows.public_data import SETS_WITH_CHARGES
+from mzpilot.workflows.training.lab_data import LabData
+from mzpilot.workflows.training.public_data import SETS_WITH_CHARGES
 
 # The start of bovine albumin.
 CHAIN = "MKWVTFISLLLLFSSAYSRGVFRRDTHKSEIAHRFKDLGEEHFKGLVLIAFSQYLQQCPFDEHVKLVNELTEFAKTCVADESHAGCEK"

@@ -21,7 +21,7 @@ from mzpilot.formats.mzml import MzmlRun
 from mzpilot.formats.mzml_writer import write_mzml
 from mzpilot.simulation.run import Fault, RunSpec, SimulatedRun
 from mzpilot.streaming import playback
-from mzpilot.workflows.simulate_run import deliver_run
+from mzpilot.workflows.simulate.run import deliver_run
 
 MODES = ("ft-ms2", "sps-ms3", "faims", "label-free", "prm", "mrm")
 

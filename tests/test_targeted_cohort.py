@@ -38,7 +38,7 @@ from mzpilot.simulation.run import RunSpec, SimulatedRun
 from mzpilot.simulation.tables import injection_sheet
 from mzpilot.simulation.targets import Vial
 from mzpilot.workflows.analyser import analyse_run
-from mzpilot.workflows.design_refresh import AssayKeeper
+from mzpilot.workflows.assays.refresh import AssayKeeper
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.records import RunInfo
 from mzpilot.workflows.results import RunResult

@@ -11,8 +11,8 @@ from mzpilot.domain.scan import Scan
 from mzpilot.errors import UserError
 from mzpilot.formats.output import write_table
 from mzpilot.transitions.hits import convincing_hits
-from mzpilot.workflows.design_evidence import observations_of_result
-from mzpilot.workflows.design_refresh import AssayKeeper
+from mzpilot.workflows.assays.evidence import observations_of_result
+from mzpilot.workflows.assays.refresh import AssayKeeper
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.quantify import Evidence, quantify, write_further_tables
 from mzpilot.workflows.results import RunResult

@@ -11,7 +11,7 @@ from mzpilot.domain.shell import quoted
 from mzpilot.errors import UserError
 
 if TYPE_CHECKING:
-    from mzpilot.workflows.classify_training import ClassScores
+    from mzpilot.workflows.training.class_models import ClassScores
 
 Method = Annotated[
     Literal["robust", "paper"],
@@ -114,7 +114,7 @@ def train_class(
         A name for the question. With a shipped task's name and labels, its scores are set beside yours.
     """
     from mzpilot.formats.overwriting import protect_inputs
-    from mzpilot.workflows.classify_training import train_class_model
+    from mzpilot.workflows.training.class_models import train_class_model
 
     protect_inputs([out], [data])
     protect_inputs([out.with_suffix(".html")], [data])
@@ -142,8 +142,8 @@ def evaluate_class(
     """
     from mzpilot.formats.overwriting import protect_inputs
     from mzpilot.workflows.classify import Question
-    from mzpilot.workflows.classify_training import evaluate_class_model
-    from mzpilot.workflows.lab_models import check_page
+    from mzpilot.workflows.training.class_models import evaluate_class_model
+    from mzpilot.workflows.training.lab_models import check_page
 
     protect_inputs([out], [data, model])
     check_page(out)

@@ -109,7 +109,7 @@ def design(
         The settings file; by default mzpilot.toml, if this folder has one.
     """
     gc.set_threshold(200_000)  # a design makes many small objects, and no cycles to collect
-    from mzpilot.workflows.design import design_assay, design_settings, write_design
+    from mzpilot.workflows.assays.design import design_assay, design_settings, write_design
 
     overrides, runs = asdict(flags or DesignFlags()), expanded(calibrate or [])
     others = {"any_order": any_order or None, "config": config, "out": out, "calibrate": calibrate}

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     import polars as pl
 
     from mzpilot.models.evaluation import Comparison
-    from mzpilot.workflows.lab_data import Kind, LabData
-    from mzpilot.workflows.lab_models import TrainingJob
+    from mzpilot.workflows.training.lab_data import Kind, LabData
+    from mzpilot.workflows.training.lab_models import TrainingJob
 
 Out = Annotated[Path, Parameter(name=["--out", "-o"], help="The file to write.")]
 ModelOut = Annotated[
@@ -138,7 +138,7 @@ def charge(peptides: Peptides, *, out: Out, model: Model = None, max_charge: int
 
 def _read(kind: "Kind", paths: tuple[Path, ...], fasta: Path | None, fixed_mod: tuple[str, ...]) -> "LabData":
     from mzpilot.chemistry.modifications import ModificationRule
-    from mzpilot.workflows.lab_data import LabData
+    from mzpilot.workflows.training.lab_data import LabData
 
     rules = [ModificationRule.parse(text) for text in fixed_mod if text.lower() != "none"]
     with progress("Reading measurements"):
@@ -161,7 +161,7 @@ def _show(comparison: "Comparison", report: Path | None) -> None:
 def _train(
     kind: "Kind", data: tuple[Path, ...], fasta: Path | None, fixed_mod: tuple[str, ...], job: "TrainingJob"
 ) -> None:
-    from mzpilot.workflows import lab_models
+    from mzpilot.workflows.training import lab_models
 
     _protect([job.out, job.report], *data, fasta)
     measurements = _read(kind, data, fasta, fixed_mod)
@@ -179,7 +179,7 @@ def _evaluate(
     model: Path | None,
     out: Path | None,
 ) -> None:
-    from mzpilot.workflows import lab_models
+    from mzpilot.workflows.training import lab_models
 
     _protect([out], *data, fasta, model)
     lab_models.check_page(out)
@@ -208,7 +208,7 @@ def train_response(
     trees
         The size of an ESP forest.
     """
-    from mzpilot.workflows.lab_models import TrainingJob
+    from mzpilot.workflows.training.lab_models import TrainingJob
 
     _train("response", data, fasta, (), TrainingJob(out, method == "esp", trees, from_scratch, seed))
 
@@ -227,7 +227,7 @@ def _lab_commands(kind: "Kind") -> tuple[Callable[..., None], Callable[..., None
         from_scratch: FromScratch = False,
         seed: Seed = 0,
     ) -> None:
-        from mzpilot.workflows.lab_models import TrainingJob
+        from mzpilot.workflows.training.lab_models import TrainingJob
 
         _train(kind, data, None, fixed_mod, TrainingJob(out, from_scratch=from_scratch, seed=seed))
 
@@ -269,8 +269,8 @@ def rebuild_models(
     seed
         The shipped models have 0.
     """
-    from mzpilot.workflows.public_data import PublicData
-    from mzpilot.workflows.rebuild_models import chosen_models, rebuild
+    from mzpilot.workflows.training.public_data import PublicData
+    from mzpilot.workflows.training.rebuild import chosen_models, rebuild
 
     public = PublicData(data)
     for name in chosen_models(only):

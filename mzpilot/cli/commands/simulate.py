@@ -76,7 +76,7 @@ def spectra(
         How many to start; by default one for each core, up to 8.
     """
     from mzpilot.simulation.grid import conditions
-    from mzpilot.workflows.simulate_spectra import SpectraJob, write_spectra
+    from mzpilot.workflows.simulate.spectra import SpectraJob, write_spectra
 
     levels = {
         "length": length,
@@ -198,7 +198,7 @@ def run(
     mass_offset_ppm
         A calibration error throughout the run.
     """
-    from mzpilot.workflows.simulate_run import deliver_run, prepare_run, split_list, split_numbers
+    from mzpilot.workflows.simulate.run import deliver_run, prepare_run, split_list, split_numbers
 
     settings = {
         "seed": seed,
@@ -294,7 +294,7 @@ def cohort(
     fault
         An injection's number and a fault, such as 12:spray-loss,onset=5; repeat for more.
     """
-    from mzpilot.workflows.simulate_cohort import deliver_cohort, prepare_cohort
+    from mzpilot.workflows.simulate.cohort import deliver_cohort, prepare_cohort
 
     settings = {
         "seed": seed,
@@ -341,7 +341,7 @@ def grade(
     fdr
         The nominal false discovery rate at which matches are accepted.
     """
-    from mzpilot.workflows.grade import grade_files, write_grades
+    from mzpilot.workflows.simulate.grade import grade_files, write_grades
 
     with progress("Grading") as advance:
         grades = grade_files(results, truth, fdr, advance)

@@ -20,7 +20,7 @@ from mzpilot.formats.tables import read_table
 from mzpilot.transitions.hits import convincing_hits, hit_targets
 from mzpilot.transitions.lookup import isobaric
 from mzpilot.transitions.targets import Target
-from mzpilot.workflows.design_inputs import without_tags
+from mzpilot.workflows.assays.inputs import without_tags
 from mzpilot.workflows.inputs import Inputs
 
 _RECORD = "experiment.json"

@@ -24,10 +24,10 @@ from mzpilot.transitions.limits import Limits, injection_loads
 from mzpilot.transitions.locked import retimed
 from mzpilot.transitions.lookup import isobaric
 from mzpilot.transitions.plan import PREDICTED_TIME, STANDARD, Design
-from mzpilot.workflows.design_files import write_lists, write_order_list, write_reasons
-from mzpilot.workflows.design_inputs import load_designer
+from mzpilot.workflows.assays.files import write_lists, write_order_list, write_reasons
+from mzpilot.workflows.assays.inputs import load_designer
+from mzpilot.workflows.assays.methods import MethodFolder
 from mzpilot.workflows.inputs import Inputs
-from mzpilot.workflows.methods import MethodFolder
 
 _RECENT_RUNS = 24
 

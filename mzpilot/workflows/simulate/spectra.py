@@ -29,7 +29,7 @@ from mzpilot.simulation.spectra import (
     simulate_spectra,
 )
 from mzpilot.simulation.tables import spectra_table, truth_path
-from mzpilot.workflows.simulate_record import RECORD_NAME, claim_files, is_same_file
+from mzpilot.workflows.simulate.record import RECORD_NAME, claim_files, is_same_file
 
 SpectrumFormat = Literal["ms2", "mgf", "mzml"]
 FASTA_NAME = "proteins.fasta"

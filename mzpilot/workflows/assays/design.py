@@ -20,10 +20,10 @@ from mzpilot.transitions.evidence import Knowledge
 from mzpilot.transitions.injections import energy_steps_assay, scouting_assay
 from mzpilot.transitions.plan import Design
 from mzpilot.transitions.targets import find_targets
-from mzpilot.workflows.design_evidence import read_calibration
-from mzpilot.workflows.design_experiment import Experiment
-from mzpilot.workflows.design_files import write_lists, write_order_list, write_reasons
-from mzpilot.workflows.design_inputs import load_designer
+from mzpilot.workflows.assays.evidence import read_calibration
+from mzpilot.workflows.assays.files import write_lists, write_order_list, write_reasons
+from mzpilot.workflows.assays.inputs import load_designer
+from mzpilot.workflows.assays.source import Experiment
 from mzpilot.workflows.wanted import read_wanted
 
 _MAX_ENERGY_STEPS = 10

@@ -15,7 +15,7 @@ from mzpilot.models.evaluation import Comparison
 from mzpilot.models.fragments import FragmentModel
 from mzpilot.models.response import ResponseModel
 from mzpilot.models.retention import RetentionModel
-from mzpilot.workflows.lab_data import Kind, LabData
+from mzpilot.workflows.training.lab_data import Kind, LabData
 
 MODELS: dict[Kind, type[PeptideModel]] = {
     "response": ResponseModel,

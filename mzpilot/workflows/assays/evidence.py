@@ -19,7 +19,7 @@ from mzpilot.formats.observations import OBSERVATIONS_FILE, experiment_observati
 from mzpilot.formats.peptide_notation import with_proforma
 from mzpilot.formats.peptide_tables import MAX_Q_VALUE, open_results, read_run_folders, table_peptides
 from mzpilot.transitions.labels import STANDARDS, light_form
-from mzpilot.workflows.design_inputs import without_tags
+from mzpilot.workflows.assays.inputs import without_tags
 
 if TYPE_CHECKING:
     from mzpilot.workflows.results import RunResult

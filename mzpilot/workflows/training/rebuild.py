@@ -15,8 +15,14 @@ from mzpilot.models.retention import RetentionModel
 from mzpilot.models.runtime import ModelFile
 from mzpilot.models.training import fit
 from mzpilot.models.training.export import with_scores
-from mzpilot.workflows.classify_training import rebuild_class_models
-from mzpilot.workflows.public_data import FRAGMENT_SETS, RESPONSE_SETS, RETENTION_SETS, PublicData, split
+from mzpilot.workflows.training.class_models import rebuild_class_models
+from mzpilot.workflows.training.public_data import (
+    FRAGMENT_SETS,
+    RESPONSE_SETS,
+    RETENTION_SETS,
+    PublicData,
+    split,
+)
 
 
 def fragment_test_side(measured: Measured) -> Measured:

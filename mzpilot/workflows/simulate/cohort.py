@@ -21,8 +21,8 @@ from mzpilot.simulation.cohort import CohortSpec, Injection, SimulatedCohort
 from mzpilot.simulation.faults import Fault
 from mzpilot.streaming.address import endpoint
 from mzpilot.streaming.playback import send_run
-from mzpilot.workflows.simulate_record import RECORD_NAME, claim_files, is_same_file
-from mzpilot.workflows.simulate_run import fit_duration, given
+from mzpilot.workflows.simulate.record import RECORD_NAME, claim_files, is_same_file
+from mzpilot.workflows.simulate.run import fit_duration, given
 
 _TRUTHS = ("amounts", "cohort", "injections", "proteins", "peaks", "faults")
 

@@ -16,7 +16,7 @@ from mzpilot.models.classes.model import STANDARD, ClassModel, Method, shipped_n
 from mzpilot.models.classes.scoring import Answers, model_answers
 from mzpilot.models.classes.training import fit_paper, fit_robust
 from mzpilot.reports.classes import write_scores_page
-from mzpilot.workflows.classify_data import public_set, read_labelled, related_set
+from mzpilot.workflows.training.class_data import public_set, read_labelled, related_set
 
 _HEADLINES = 6
 

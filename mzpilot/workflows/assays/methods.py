@@ -13,7 +13,7 @@ from mzpilot.export.write import method_suffix
 from mzpilot.formats.assay import read_assay, write_assay
 from mzpilot.formats.files import write_bytes
 from mzpilot.transitions.changes import describe_changes
-from mzpilot.workflows.design_files import write_lists
+from mzpilot.workflows.assays.files import write_lists
 
 
 def _stored(path: Path) -> Assay:

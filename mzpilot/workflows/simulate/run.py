@@ -25,7 +25,7 @@ from mzpilot.simulation import tables
 from mzpilot.simulation.reporters import Reporters
 from mzpilot.simulation.run import Fault, RunSpec, SimulatedRun
 from mzpilot.simulation.targets import schedule_end_min
-from mzpilot.workflows.simulate_record import RECORD_NAME, claim_files, is_same_file
+from mzpilot.workflows.simulate.record import RECORD_NAME, claim_files, is_same_file
 from mzpilot.workflows.targeted.traces import with_products
 
 _WASH_MIN = 1.0

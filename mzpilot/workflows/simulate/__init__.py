@@ -1,0 +1,1 @@
+"""Writing simulated spectra, runs and cohorts, and grading results against their truth."""

@@ -1,0 +1,1 @@
+"""Training and evaluating models, on a lab's data or the public sets."""
