@@ -16,3 +16,8 @@ def data():
     if not folder.is_dir():
         pytest.skip("real data are absent: set MZPILOT_DATA")
     return folder.resolve()
+
+
+def pytest_make_parametrize_id(val, argname):
+    """A file's bytes make no name for a test, and gzip's change with the clock."""
+    return argname if isinstance(val, bytes) else None

@@ -25,7 +25,7 @@ _TYPE_WORDS: dict[SampleType, tuple[str, ...]] = {
     "sample": ("sample", "unknown", "study", "studysample", "patient"),
     "pool": ("pool", "pools", "pooled", "qc", "qualitycontrol", "pooledqc", "qcpool", "hps"),
     "blank": ("blank", "blanks", "solvent", "doubleblank"),
-    "calibrant": ("calibrant", "calibrator", "calibration", "standard"),
+    "calibrant": ("calibrant", "stdbracket", "calibrator", "calibration", "standard"),
 }
 _TYPES = {word: kind for kind, words in _TYPE_WORDS.items() for word in words}
 _RUN_SUFFIX = re.compile(r"\.(raw|wiff2?|d|mzml|mzxml|lcd)(\.gz)?$", re.IGNORECASE)
