@@ -49,7 +49,7 @@ class Daemon:
                     process.kill()
         self.process.wait()
 
-    def wait_for(self, condition=lambda status: True, timeout_s=900):
+    def wait_for(self, condition=lambda status: True, timeout_s=300):
         deadline_s, status = time.monotonic() + timeout_s, None
         with StatusClient(self.address, self.key) as client:
             while time.monotonic() < deadline_s:
@@ -57,6 +57,7 @@ class Daemon:
                 status = client.ask(0.5) or status
                 if status and condition(status):
                     return status
+                assert not status or "fault in mzpilot" not in str(status.alerts), status.alerts
                 time.sleep(0.1)
         raise TimeoutError(status)
 

@@ -107,7 +107,7 @@ def test_nothing_of_the_users_is_overwritten(files, calm, tmp_path, capsys):
     (tmp_path / "assay.tsv").write_text("the lab's own")
     assert call("run", files[0], "--out", tmp_path) == 1
     assert (tmp_path / "assay.tsv").read_text() == "the lab's own"
-    assert call("run", files[0], *files[1], "--targets", calm / "proteins.tsv", "--out", calm) == 1
+    assert call("run", files[0], *files[1], "--assay", calm / "assay.tsv", "--out", calm) == 1
     assert "overwrite the input" in capsys.readouterr().err
 
 

@@ -235,7 +235,8 @@ def _unnamed(channels: list[Channel]) -> Iterator[Precursor]:
                 repeats += 1
                 analyte = replace(analyte, fragment=f"#{repeats}")
             precursor.light[analyte] = Form("", channel.precursor_mz, mz, channel.trace(mz))
-        yield precursor
+        if precursor.light:  # a PRM target may show no product at all
+            yield precursor
 
 
 def precursors_of(monitored: Monitored, assay: Assay) -> list[Precursor]:
