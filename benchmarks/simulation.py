@@ -60,7 +60,7 @@ def comet(folder):
     print("The cleanest condition (target: Comet identifies it)")
     run_command("simulate", "spectra", "-o", folder / "clean")
     spectra, fasta = next((folder / "clean").glob("*.ms2")), folder / "clean" / "proteins.fasta"
-    for search in (comet, ours):
+    for search in (search_with_comet, ours):
         print_verdict(search(spectra, fasta, [OXIDATION]), folder / "clean")
     tags = tagged(KITS["tmt10"].tag_mass)
     for mode, kit, settings in (

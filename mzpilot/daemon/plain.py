@@ -128,4 +128,7 @@ def closing_lines(status: Status) -> list[str]:
         lines.append(f"Tables and reports are in {status.out}. Start with {report}.")
     if (assay := status.experiment.assay) and assay.transitions:
         lines.append(_import_line(assay))
+        scouting = ", ".join(map(str, sorted(Path(assay.method_file).parent.glob("scouting*"))))
+        if scouting and assay.timing != "measured times":
+            lines.append(f"For a scheduled list, first run {scouting}, and send that to this daemon.")
     return lines or ["No run arrived."]
