@@ -10,6 +10,7 @@ import filelock
 
 from mzpilot.daemon.journal import LOG_NAME, OLD_LOGS
 from mzpilot.daemon.store import STORE_NAME, Progress, RunStore
+from mzpilot.domain.cohort_findings import COHORT_FILES
 from mzpilot.domain.text import folder_name
 from mzpilot.errors import UserError
 from mzpilot.formats.files import read_text, write_bytes
@@ -17,15 +18,7 @@ from mzpilot.formats.files import read_text, write_bytes
 EXPERIMENT_FORMAT = 1
 _EXPERIMENT_FILE = "experiment.json"
 _RESULT_NAMES = {"methods", "assay.tsv", "assay.html", "assay.order.tsv", "assay.reasons.tsv"}
-_RESULT_NAMES |= {"proteins.tsv", "proteins.msstats_tmt.tsv", "proteins.modified.tsv"}
-_RESULT_NAMES |= {
-    "scores.tsv",
-    "injections.tsv",
-    "cohort.tsv",
-    "cohort.msstats.tsv",
-    "cohort.qc.tsv",
-    "cohort.html",
-}
+_RESULT_NAMES |= {"proteins.tsv", "proteins.msstats_tmt.tsv", "proteins.modified.tsv", *COHORT_FILES}
 _OWN_NAMES = {*_RESULT_NAMES, _EXPERIMENT_FILE, LOG_NAME}
 _OWN_NAMES |= {f"{LOG_NAME}.{number + 1}" for number in range(OLD_LOGS)}
 
@@ -75,9 +68,9 @@ class ExperimentFolder:
 
     def claim(self, fingerprint: dict[str, object], inputs: Sequence[Path]) -> None:
         """Refuse to mix runs that were analysed differently, since their pooled results would be wrong."""
-        path = self.path / _EXPERIMENT_FILE
-        self._refuse_to_overwrite(inputs, is_ours=path.exists())
-        if self.runs() and path.exists():
+        path, has_runs = self.path / _EXPERIMENT_FILE, bool(self.runs())
+        self._refuse_to_overwrite(inputs, is_ours=has_runs or path.exists())
+        if has_runs and path.exists():
             try:
                 stored = json.loads(read_text(path))
                 is_newer, earlier = stored["format"] > EXPERIMENT_FORMAT, dict(stored["analysis"])
@@ -103,21 +96,22 @@ class ExperimentFolder:
                 raise UserError(
                     f"The results would overwrite the input {given[0]}. Give a copy of it instead."
                 )
-            if output.exists() and not is_ours and not self.runs():
+            if output.exists() and not is_ours:
                 raise UserError(
                     f"{output} is not from a daemon, and would be overwritten. Choose another --out."
                 )
 
     def new_run(self, name: str) -> Path:
         """A new folder for a run. A name that is taken gets a number, so nothing is overwritten."""
-        taken = (
-            _OWN_NAMES
-            | self._given
-            | {entry.name.lower() for entry in self.path.iterdir() if not _is_stub(entry)}
-        )
+        entries = list(self.path.iterdir())
+
+        def is_free(lower: str) -> bool:
+            namesakes = (entry for entry in entries if entry.name.lower() == lower)
+            return lower not in _OWN_NAMES and lower not in self._given and all(map(_is_stub, namesakes))
+
         safe = folder_name(name)
         candidates = itertools.chain([safe], (f"{safe}-{number}" for number in itertools.count(2)))
-        folder = self.path / next(candidate for candidate in candidates if candidate.lower() not in taken)
+        folder = self.path / next(candidate for candidate in candidates if is_free(candidate.lower()))
         folder.mkdir(exist_ok=True)
         self._given.add(folder.name.lower())
         return folder

@@ -5,6 +5,15 @@ from msgspec import Struct
 from mzpilot.domain.cohort import SampleType
 from mzpilot.domain.findings import Alert, Verdict
 
+COHORT_FILES = (
+    "scores.tsv",
+    "injections.tsv",
+    "cohort.tsv",
+    "cohort.msstats.tsv",
+    "cohort.qc.tsv",
+    "cohort.html",
+)
+
 
 class InjectionFindings(Struct, frozen=True, kw_only=True):
     """A row of `injections.tsv`. Counts are of precursors, and a light and heavy pair counts once."""

@@ -39,6 +39,10 @@ class Proteome:
         """What tables call each protein: the first word of its header. Semicolons join names, so they go."""
         return tuple(header.split(maxsplit=1)[0].replace(";", ",") for header in self.headers)
 
+    @functools.cached_property
+    def cysteine_share(self) -> float:
+        return float(np.mean(self.residues == ord("C")))
+
     def sequence(self, protein: int) -> str:
         return self.residues[self.offsets[protein] : self.offsets[protein + 1]].tobytes().decode("ascii")
 

@@ -1,7 +1,5 @@
 """Whether cysteine was searched with the mass that it has. If not, a list would get wrong m/z values."""
 
-import numpy as np
-
 from mzpilot.domain.findings import Alert
 from mzpilot.workflows.checks.run import Outcome, Run
 
@@ -13,7 +11,7 @@ def cysteine_peptides(run: Run) -> Outcome:
     if not run.result.engine or not run.has_psms:
         return None
     sequences = run.psms["sequence"].unique()
-    frequency = np.mean(run.result.engine.proteome.residues == ord("C"))
+    frequency = run.result.engine.proteome.cysteine_share
     expected = (1 - (1 - frequency) ** sequences.str.len_bytes().to_numpy()).sum()
     found = int(sequences.str.contains("C", literal=True).sum())
     if expected < _MIN_EXPECTED:

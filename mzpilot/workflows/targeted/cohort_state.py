@@ -10,7 +10,7 @@ import msgspec
 import polars as pl
 
 from mzpilot.domain.cohort import Cohort
-from mzpilot.domain.cohort_findings import CohortFindings, InjectionFindings
+from mzpilot.domain.cohort_findings import COHORT_FILES, CohortFindings, InjectionFindings
 from mzpilot.domain.findings import Alert
 from mzpilot.errors import UserError
 from mzpilot.formats.cohort import cohort_frame
@@ -22,14 +22,6 @@ from mzpilot.reports.targeted import write_cohort_report
 from mzpilot.workflows.targeted.quality import quality_table
 from mzpilot.workflows.targeted.record import UNFINISHED, CohortRecord
 
-COHORT_FILES = (
-    "scores.tsv",
-    "injections.tsv",
-    "cohort.tsv",
-    "cohort.msstats.tsv",
-    "cohort.qc.tsv",
-    "cohort.html",
-)
 _SHOWN_INJECTIONS, _CHARTED_INJECTIONS = 24, 300
 
 

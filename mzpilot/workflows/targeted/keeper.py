@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from mzpilot.domain.cohort_findings import InjectionFindings
+from mzpilot.domain.cohort_findings import COHORT_FILES, InjectionFindings
 from mzpilot.domain.findings import RunFindings
 from mzpilot.domain.observations import Observations
 from mzpilot.errors import UserError
@@ -17,7 +17,7 @@ from mzpilot.transitions.labels import light_form
 from mzpilot.transitions.plan import STANDARD
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.targeted.cells import Injection
-from mzpilot.workflows.targeted.cohort_state import COHORT_FILES, CohortState
+from mzpilot.workflows.targeted.cohort_state import CohortState
 from mzpilot.workflows.targeted.measuring import Measured, cells_of, measure, observations_of
 from mzpilot.workflows.targeted.record import CohortRecord
 from mzpilot.workflows.targeted.traces import Channel, Monitored, Precursor, precursors_of, schedule_of
