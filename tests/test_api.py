@@ -78,7 +78,7 @@ def check_search_and_changes(made):
         with pytest.raises(api.UserError, match="overwrite an input"):
             job()
     Path("cut.mzML").write_bytes(Path("run.mzML").read_bytes()[:1_000_000])
-    with pytest.raises(api.UserError, match="complete scans were kept"):
+    with pytest.raises(api.UserError, match=r"Kept .* complete scan"):
         api.search("cut.mzML", fasta="run.fasta")
 
 

@@ -224,7 +224,7 @@ def test_a_folder_of_conditions_is_graded_by_name(tmp_path, capsys):
         answers = read_tsv(file).select("native_id", "peptide", q_value=0).head(kept)
         answers.write_csv(spectra / file.name.replace("truth", "psms"), separator="\t")
     assert call("grade", spectra, "--truth", spectra, "-o", tmp_path / "marks.html") == 0
-    assert "without results are left out" in capsys.readouterr().out
+    assert "without results, such as" in capsys.readouterr().out
     grades = read_tsv(tmp_path / "marks.tsv")
     assert grades.select("coverage", "accuracy").rows() == [("10-30", 0.3), ("70-100", 0.9)]
     page = (tmp_path / "marks.html").read_text()

@@ -13,7 +13,7 @@ from mzpilot.daemon.charts import ChannelBars, Trace
 from mzpilot.daemon.status import RunStatus, Status
 from mzpilot.domain.cohort_findings import CohortFindings, InjectionFindings
 from mzpilot.domain.findings import ExperimentFindings, RunFindings
-from mzpilot.domain.text import printable
+from mzpilot.domain.text import counted, printable
 
 _COLOUR = {"fault": "red", "warning": "yellow", "unchecked": "blue", "ok": "green", "note": "bright_black"}
 _ROOMY_HEIGHT, _ROOMY_WIDTH = 34, 120
@@ -92,13 +92,13 @@ def _verdict(status: Status, width: int, max_lines: int) -> tuple[Panel, int]:
 
 
 def _rates(run: RunStatus) -> Text:
-    text = _line(f" {run.scans:,} scans", "bold")
+    text = _line(f" {counted(run.scans, 'scan')}", "bold")
     if run.lag_ms is not None:
         levels = "  ".join(f"{level.upper()} {rate:,.0f}/s" for level, rate in run.scans_per_s.items())
         lag = f"{run.lag_ms:.1f} ms" if run.lag_ms < 1000 else f"{run.lag_ms / 1000:,.1f} s"
         text.append(f"   {levels}   lag {lag}", "not bold")
     if run.findings and run.findings.orphan_scans:
-        text.append(f"   {run.findings.orphan_scans:,} orphans", "not bold")
+        text.append(f"   {counted(run.findings.orphan_scans, 'orphan')}", "not bold")
     return text
 
 
@@ -151,7 +151,7 @@ def _identifications(findings: RunFindings | None) -> Text:
 
 def _changes(experiment: ExperimentFindings, height: int, width: int) -> Panel:
     basis = "p-values technical only" if experiment.p_value_basis == "technical only" else ""
-    title = f"Top changes: {experiment.hits:,} of {experiment.proteins_quantified:,} proteins"
+    title = f"Top changes: {experiment.hits:,} of {counted(experiment.proteins_quantified, 'protein')}"
     if not experiment.top_changes:
         return _panel(title, _line("No convincing change so far.", "dim"), footer=basis)
     is_wide = width >= _ROOMY_WIDTH
@@ -193,10 +193,10 @@ def _list(experiment: ExperimentFindings, width: int) -> Text:
 
 def _injection_line(injection: InjectionFindings) -> Text:
     text = _line(f" Injection {injection.order}, {injection.type}", "bold")
-    figures = [f"{injection.with_peak}/{injection.precursors} peaks"]
-    figures += [f"{injection.standards - injection.lost_standards}/{injection.standards} standards"] * bool(
-        injection.standards
-    )
+    figures = [f"{injection.with_peak}/{counted(injection.precursors, 'peak')}"]
+    figures += [
+        f"{injection.standards - injection.lost_standards}/{counted(injection.standards, 'standard')}"
+    ] * bool(injection.standards)
     counts = (injection.truncated, "cut"), (injection.shifted_ion_ratios, "odd ion ratios")
     figures += [f"{count} {name}" for count, name in counts if count]
     text.append("".join(f"   {figure}" for figure in figures), "not bold")

@@ -7,6 +7,7 @@ from mzpilot.daemon.status import RunStatus, Status
 from mzpilot.domain.assay_state import AssayState
 from mzpilot.domain.findings import Alert, ExperimentFindings
 from mzpilot.domain.shell import quoted
+from mzpilot.domain.text import counted
 
 _SHOWN_CHANGES = 5
 
@@ -24,14 +25,14 @@ def _run_line(status: Status, run: RunStatus) -> str:
         reason = injection.headline if injection.verdict == "fault" else injection.outcome()
         return f"{run.name} ({run.state}): {injection.type}, verdict {injection.verdict}. {reason}".strip()
     verdict = run.findings.verdict if run.findings else "unchecked"
-    return f"{run.name} ({run.state}): {run.scans:,} scans, verdict {verdict}."
+    return f"{run.name} ({run.state}): {counted(run.scans, 'scan')}, verdict {verdict}."
 
 
 def _run_lines(status: Status, run: RunStatus) -> list[str]:
     simulated = ", simulated data" if run.findings and run.findings.is_simulated else ""
     lines = [f"{run.name} ({run.state}{simulated})"]
     if not run.findings:
-        return [*lines, f"  {run.scans:,} scans."]
+        return [*lines, f"  {counted(run.scans, 'scan')}."]
     verdict = [
         f"Verdict: {run.findings.verdict}."
         + ("" if run.findings.verdict in ("fault", "warning") else f" {run.findings.headline}")
@@ -54,8 +55,8 @@ def _experiment_lines(experiment: ExperimentFindings) -> list[str]:
             if experiment.p_value_basis != "replicates"
             else ""
         )
-        quantified = f"{experiment.proteins_quantified:,} proteins quantified"
-        lines.append(f"{quantified}; {experiment.hits:,} change convincingly.{basis}")
+        quantified = f"{counted(experiment.proteins_quantified, 'protein')} quantified"
+        lines.append(f"{quantified}; {counted(experiment.hits, 'changes', 'change')} convincingly.{basis}")
         lines += _indented(
             f"{change.protein}  {change.condition} over {change.reference}  "
             f"log2 {change.log2_fold_change:+.2f} ({change.lower95:+.2f} to {change.upper95:+.2f})"
@@ -84,10 +85,12 @@ def progress_line(status: Status) -> str:
     parts = [status.verdict()[0].upper()]
     for run in status.current_runs():
         if injection := status.injection(run):
-            parts.append(f"{run.name} {run.state}, {injection.with_peak} of {injection.precursors} peaks")
+            parts.append(
+                f"{run.name} {run.state}, {injection.with_peak} of {counted(injection.precursors, 'peak')}"
+            )
             parts += filter(None, [injection.outcome()])
         else:
-            parts.append(f"{run.name} {run.state}, {run.scans:,} scans")
+            parts.append(f"{run.name} {run.state}, {counted(run.scans, 'scan')}")
         if run.lag_ms is not None:
             parts.append(f"{sum(run.scans_per_s.values()):,.0f}/s, lag {run.lag_ms:,.1f} ms")
         if run.findings and run.findings.identifications:

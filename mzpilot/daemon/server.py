@@ -21,7 +21,7 @@ from mzpilot.daemon.status import RunState, RunStatus, Status
 from mzpilot.daemon.store import Progress, RunStore
 from mzpilot.daemon.supervisor import Supervisor
 from mzpilot.domain.findings import Alert
-from mzpilot.domain.text import folder_name
+from mzpilot.domain.text import counted, folder_name
 from mzpilot.streaming import protocol
 from mzpilot.streaming.sockets import try_receive
 from mzpilot.workflows.analyser import RunAnalyser
@@ -214,7 +214,7 @@ class Server:
 
     def _resume(self, known: _KnownRun) -> IncomingRun:
         """Scoring the stored scans again restores all that had been learned."""
-        self._journal.announce(f"Resuming {known.folder.name} after {known.progress.scans:,} scans.")
+        self._journal.announce(f"Resuming {known.folder.name} after {counted(known.progress.scans, 'scan')}.")
         with RunStore(known.folder) as store:
             run = IncomingRun(known.folder, store.progress(), self._new_analyser())
             store.forget_live()
@@ -267,7 +267,11 @@ class Server:
         self._supervisor.collect()
         for name in waiting - self._supervisor.unfinished.keys():
             if findings := self._supervisor.findings.get(name):
-                size = f"{findings.scans:,} scans" if findings.scans else f"{findings.chromatograms:,} traces"
+                size = (
+                    counted(findings.scans, "scan")
+                    if findings.scans
+                    else counted(findings.chromatograms, "trace")
+                )
                 self._journal.announce(f"{name}: {size}, verdict {findings.verdict}.")
                 if findings.verdict in ("fault", "warning"):
                     self._journal.write(f"{name}: {findings.headline}")
@@ -297,7 +301,7 @@ class Server:
             alerts.append(Alert("fault", "cannot-store", problem, "Free some disk space; the scans wait."))
         alerts += [*self._surrounding_alerts, *self._journal.alerts(), *run_alerts(runs)]
         if self._malformed:
-            message = f"{self._malformed:,} unusable messages that belong to no run were refused."
+            message = f"Refused {counted(self._malformed, 'unusable message')} belonging to no run."
             alerts.append(Alert("note", "malformed", message))
         place = self._listener.address, str(self._folder.path)
         experiment, cohort = self._supervisor.experiment, self._supervisor.cohort

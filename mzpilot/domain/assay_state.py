@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from mzpilot.domain.text import counted
+
 
 class AssayState(Struct, frozen=True):
     instrument: str
@@ -19,7 +21,11 @@ class AssayState(Struct, frozen=True):
     def summary(self) -> str:
         if not self.transitions:
             return "empty: no protein has changed convincingly" if self.source == "hits" else "empty"
-        proteins = f"{len(self.proteins)} {'locked proteins' if self.source == 'locked' else self.source}"
+        noun = {"hits": "hit", "targets": "target", "locked": "locked protein"}[self.source]
+        proteins = counted(len(self.proteins), noun)
         split = f" in {self.injections} injections" if self.injections > 1 else ""
-        counts = f"{proteins}, {self.peptides} peptides, {self.transitions} transitions{split}"
+        counts = (
+            f"{proteins}, {counted(self.peptides, 'peptide')}, "
+            f"{counted(self.transitions, 'transition')}{split}"
+        )
         return f"version {self.version}: {counts}, {self.timing}"

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from mzpilot.domain.cohort import SampleType
 from mzpilot.domain.findings import Alert, Verdict
+from mzpilot.domain.text import counted
 
 COHORT_FILES = (
     "scores.tsv",
@@ -49,7 +50,9 @@ class InjectionFindings(Struct, frozen=True, kw_only=True):
 
     def summary(self) -> list[str]:
         """The main figures, in sentences."""
-        standards = f", and {self.standards - self.lost_standards} of {self.standards} heavy standards"
+        standards = (
+            f", and {self.standards - self.lost_standards} of {counted(self.standards, 'heavy standard')}"
+        )
         version = f" Acquired with version {self.method_version} of the list."
         lines = [
             f"Injection {self.order}, a {self.type}: peaks for {self.with_peak} of {self.precursors} "
@@ -80,14 +83,15 @@ class CohortFindings(Struct, frozen=True):
     def quality(self) -> list[str]:
         shares = (("pool CV", self.median_pool_cv, 1), ("carry-over", self.median_carry_over, 2))
         figures = [f"{name} {share:.{digits}%}" for name, share, digits in shares if share is not None]
-        return figures + [f"LOQ for {self.analytes_with_loq} transitions"] * (
-            self.analytes_with_loq is not None
-        )
+        if self.analytes_with_loq is not None:
+            figures.append(f"LOQ for {counted(self.analytes_with_loq, 'transition')}")
+        return figures
 
     def summary(self) -> list[str]:
         def counts(by_name: dict[str, int]) -> str:
             return ", ".join(f"{count} {name}" for name, count in by_name.items())
 
-        lines = [f"Cohort so far: {counts(self.types)}. Verdicts: {counts(self.verdicts)}."]
+        types = ", ".join(counted(count, name) for name, count in self.types.items())
+        lines = [f"Cohort so far: {types}. Verdicts: {counts(self.verdicts)}."]
         lines += [f"Quality: {', '.join(self.quality())}."] * bool(self.quality())
         return lines + [f"Calls: {counts(self.calls)}. For research use only."] * bool(self.calls)

@@ -5,6 +5,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from mzpilot.domain.assay_state import AssayState
+from mzpilot.domain.text import counted
 
 Severity = Literal["fault", "warning", "note"]
 # "unchecked" is the verdict while there is too little to judge. It is never shown as good news.
@@ -70,7 +71,10 @@ class Identifications(Struct, frozen=True):
     psms_by_time: list[float | None]
 
     def summary(self) -> str:
-        return f"{self.psms:,} PSMs, {self.peptides:,} peptides, {self.proteins:,} proteins"
+        return (
+            f"{counted(self.psms, 'PSM')}, {counted(self.peptides, 'peptide')}, "
+            f"{counted(self.proteins, 'protein')}"
+        )
 
     def labelling(self) -> str:
         shares = (("N-termini", self.labelled_n_termini), ("lysines", self.labelled_lysines))
@@ -108,7 +112,7 @@ class RunFindings(Struct, frozen=True):
     def summary(self) -> list[str]:
         """The main figures, in sentences."""
         levels = ", ".join(f"{level.scans:,} MS{level.ms_level}" for level in self.fills)
-        lines = [f"{self.scans:,} scans{f' ({levels})' if levels else ''}. Kit: {self.kit_reason}."]
+        lines = [f"{counted(self.scans, 'scan')}{f' ({levels})' if levels else ''}. Kit: {self.kit_reason}."]
         if self.fills:
             lines.append(f"Fills at the AGC target: {', '.join(level.summary() for level in self.fills)}.")
         if found := self.identifications:

@@ -1,6 +1,7 @@
-"""Keeping other people's text harmless."""
+"""Text for people to read: counts with their nouns, and other people's text kept harmless."""
 
 import re
+from typing import SupportsInt
 
 _MAX_FOLDER_NAME = 120
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
@@ -16,3 +17,8 @@ def folder_name(name: str) -> str:
     safe = "".join(letter if letter.isprintable() and letter not in '<>:"/\\|?*' else "_" for letter in name)
     safe = safe.encode()[:_MAX_FOLDER_NAME].decode(errors="ignore").strip(". ") or "run"
     return f"_{safe}" if _WINDOWS_DEVICE.match(safe) else safe
+
+
+def counted(number: SupportsInt, one: str, many: str | None = None) -> str:
+    """Such as "1 protein" or "1,200 proteins". Give `many` where it is not `one` with an s."""
+    return f"{int(number):,} {one if int(number) == 1 else many or one + 's'}"

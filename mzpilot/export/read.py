@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mzpilot.domain.assay import Assay, Transition
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.export.columns import MEANINGS, read_list_table
 from mzpilot.export.entries import Entry, Listing
@@ -65,7 +66,7 @@ def _from_listing(listing: Listing, path: Path) -> ImportedAssay:
     entries = [entry for entry in listing.entries if not entry.is_decoy]
     notes = listing.notes
     if decoys := len(listing.entries) - len(entries):
-        notes.append(f"{decoys:,} decoy transitions were left out.")
+        notes.append(f"{counted(decoys, 'decoy transition was', 'decoy transitions were')} left out.")
     precursors = defaultdict(list)
     for entry in entries:
         if fault := _fault(entry):

@@ -6,6 +6,7 @@ from typing import Any
 
 from mzpilot.domain.assay import Assay, split_injections
 from mzpilot.domain.instruments import Instrument, find_instrument
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.export.energies import with_energies
 from mzpilot.export.layouts import CLOSED_SUFFIXES, FORMATS
@@ -98,17 +99,19 @@ def _cautions(sheet: Sheet) -> list[str]:
     if outside:
         row, mz = outside[0]
         notes.append(
-            f"{len(outside):,} m/z values, the first {mz:.2f} of {row.residues}, are outside "
-            f"{instrument.min_mz:g}-{instrument.max_mz:g}, the range of some {instrument.name} models."
+            f"{counted(len(outside), 'm/z value lies', 'm/z values lie')} outside "
+            f"{instrument.min_mz:g}-{instrument.max_mz:g}, the range of some {instrument.name} models. "
+            f"The first is {mz:.2f} of {row.residues}."
         )
     if untimed := sum(not row.is_timed for row in sheet.rows):
         notes.append(
-            f"{untimed:,} transitions have no retention time. Where the file must give times, they are "
+            f"{counted(untimed, 'transition has', 'transitions have')} no retention time. "
+            "Where the file must give times, they are "
             f"monitored from 0 to {sheet.run_length_min:g} min, which is the run length that is set."
         )
     if windowless := sum(row.is_timed and not row.transition.window_min for row in sheet.rows):
         notes.append(
-            f"{windowless:,} transitions have a time but no window, and were given "
+            f"{counted(windowless, 'transition has', 'transitions have')} a time but no window, and got "
             f"{options.window_min:g} min; --window-min changes that."
         )
     return notes + ([sheet.format.advice] if sheet.format.advice else [])

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mzpilot.domain.cohort import Cohort, Sample
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.formats import cohort_samples as described
 from mzpilot.formats.cohort_long import AREA, LOG2, PROTEIN, read_long
@@ -104,7 +105,11 @@ def _of_proteins(
     if not is_large.any():
         # Beside log2 intensities far above it, 0 is what many programs write for "not found".
         is_gap = (values == 0) & ~(np.abs(values[values != 0]) < 5).any()
-        notes = (f"{table.path}: {is_gap.sum():,} zeros were read as missing.",) if is_gap.any() else ()
+        notes = (
+            (f"{table.path}: {counted(is_gap.sum(), 'zero was', 'zeros were')} read as missing.",)
+            if is_gap.any()
+            else ()
+        )
         return replace(Cohort.of_proteins(samples, proteins, np.where(is_gap, np.nan, values)), notes=notes)
     if (values < 0).any() or 4 * is_large.any(axis=0).sum() < len(proteins):
         row, column = np.argwhere(is_large)[0]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mzpilot.domain.cohort import Sample, SampleType
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.formats.numbers import MISSING
 from mzpilot.formats.tables import Name, Table, column_key, read_table
@@ -115,7 +116,9 @@ def with_sheet(samples: Sequence[Sample], sheet: Mapping[str, Sample], path: Pat
     """The samples with what the sheet says of them, which comes before what the table said."""
     absent = [sample.name for sample in samples if run_key(sample.name) not in sheet]
     if absent:
-        raise UserError(f"{path} has no row for {len(absent)} samples, such as {absent[0]!r}. Add them.")
+        raise UserError(
+            f"{path} has no row for {counted(len(absent), 'sample')}, such as {absent[0]!r}. Add them."
+        )
 
     def merged(sample: Sample, row: Sample) -> Sample:
         texts = {name: getattr(row, name) for name in ("label", "batch", "subject", "qc_failure")}

@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, ParseError
 import pymzml
 
 from mzpilot.domain.scan import Chromatogram, Scan
+from mzpilot.domain.text import counted
 from mzpilot.formats.mzml_bytes import DamagedFileError, StreamError, read_chunks, read_head, survey
 from mzpilot.formats.mzml_elements import ElementReader
 from mzpilot.formats.time_order import WaitingRoom
@@ -115,10 +116,10 @@ class _Reading:
         faults = [f"{ending} {self._place()}"] if ending else []
         if self.fault and not (ending and self.fault.endswith(self._place())):
             faults.insert(0, self.fault)
-        kept = f"{self._scans:,} complete scans"
+        kept = counted(self._scans, "complete scan")
         if self._chromatograms:
-            kept += f" and {self._chromatograms:,} chromatograms"
-        return f"{self._path} {', and '.join(faults)}. {kept} were kept. Copy or convert the file again."
+            kept += f" and {counted(self._chromatograms, 'chromatogram')}"
+        return f"{self._path} {', and '.join(faults)}. Kept {kept}. Copy or convert the file again."
 
     def _place(self) -> str:
         return "before its first scan" if self._last_id is None else f"after {self._last_id!r}"

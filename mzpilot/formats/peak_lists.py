@@ -14,6 +14,7 @@ from pyteomics.auxiliary import PyteomicsError
 
 from mzpilot.chemistry.masses import PROTON, mass_to_mz
 from mzpilot.domain.scan import Precursor, Scan, ScanHeader
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.formats.files import READ_ERRORS, open_binary
 from mzpilot.formats.mzml_bytes import DamagedFileError
@@ -59,7 +60,7 @@ def _read(
         reason = " ".join(str(getattr(error, "message", error)).split())[:200].rstrip(".")
         raise DamagedFileError(
             f"{path}, spectrum {count + 1:,}, cannot be read as {kind}: {reason}. "
-            f"{count:,} complete scans were kept. Copy or convert the file again."
+            f"Kept {counted(count, 'complete scan')}. Copy or convert the file again."
         ) from None
     if not count:
         raise UserError(f"{path} holds no {kind} spectrum. Check that its name ends as its format does.")

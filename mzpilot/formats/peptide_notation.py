@@ -11,6 +11,7 @@ from mzpilot.chemistry.masses import RESIDUES, formula_mass
 from mzpilot.chemistry.modifications import MODIFICATIONS, ModificationRule, find_modification
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.chemistry.spellings import spelled_out
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 
 ALKYLATION = ModificationRule.parse("C=Carbamidomethyl")
@@ -97,7 +98,11 @@ def with_proforma(path: Path, table: pl.DataFrame, fixed: Sequence[ModificationR
         raise UserError(f"{path} has no usable peptide. {reason}")
     if 2 * sum(map(_is_tagged, peptides.values())) > len(peptides):
         raise labelled_error(path)
-    notes = [f"{path}: left out {len(unread)} unreadable peptides. The first: {unread[0]}"] if unread else []
+    notes = (
+        [f"{path}: left out {counted(len(unread), 'unreadable peptide')}. The first: {unread[0]}"]
+        if unread
+        else []
+    )
     rules = _unstated(fixed, peptides.values())
     for rule in rules:
         if any(set(rule.residues) & set(peptide.sequence) for peptide in peptides.values()):

@@ -9,6 +9,7 @@ import polars as pl
 
 from mzpilot.chemistry.masses import STANDARD_RESIDUES
 from mzpilot.domain.proteome import Proteome
+from mzpilot.domain.text import counted
 from mzpilot.models.card import Card
 from mzpilot.models.classes.calls import NO_CALL, Subjects
 from mzpilot.models.classes.digests import HIGH_DA, LOW_DA, Floats, MassLists
@@ -48,7 +49,7 @@ def _add_curve(chart: Chart, values: Floats, colour: str) -> None:
 
 
 def _one_digest(protease: str, lists: MassLists, is_complete: bool) -> Chart:
-    title = f"{protease}: {len(lists.mass)} masses, K = {k_statistics(lists)[0]:.3f}"
+    title = f"{protease}: {counted(len(lists.mass), 'mass', 'masses')}, K = {k_statistics(lists)[0]:.3f}"
     chart = _exceedance_chart(title, "mass", 3)
     if not is_complete:
         # An exponential with the same mean, of which only the window is seen.
@@ -113,7 +114,7 @@ def write_classes_page(
         _distributions(table, shown, sequences),
         _Section(
             "Probabilities",
-            [f"The first {_MAX_ROWS} of {len(table):,} rows."] * (len(table) > _MAX_ROWS),
+            [f"The first {_MAX_ROWS} of {counted(len(table), 'row')}."] * (len(table) > _MAX_ROWS),
             table=rows.select(column for column in rows if column.null_count() < len(rows)),
         ),
     ]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from mzpilot.domain.text import counted
 from mzpilot.models.panel.locked import NO_CALL, Call, LockedPanel
 from mzpilot.models.panel.metrics import Performance, auc
 from mzpilot.models.panel.options import METHOD_NAMES, Method
@@ -37,10 +38,11 @@ def discovery_summary(found: "Discovery") -> list[str]:
     study, panel = found.study, found.panel
     cases, controls = study.outcomes.subjects_by_class()
     lines = [
-        f"{cases} {study.case} and {controls} {study.control} subjects in {len(study.samples)} injections; "
-        f"{len(found.candidates)} candidate proteins. Intervals are 95%.",
+        f"{cases} {study.case} and {controls} {study.control} subjects in "
+        f"{counted(len(study.samples), 'injection')}; "
+        f"{counted(len(found.candidates), 'candidate protein')}. Intervals are 95%.",
         *(_comparison(found) if found.nested else []),
-        f"Locked by {METHOD_NAMES[found.method]}, {len(panel.proteins)} proteins: "
+        f"Locked by {METHOD_NAMES[found.method]}, {counted(len(panel.proteins), 'protein')}: "
         f"{listed(panel.proteins, 25)}.",
         f"Normalisers: {listed(panel.normalisers) or 'none'}.",
         f"A score above {panel.definition.reference_value:.4g} is called {study.case}."
@@ -56,7 +58,7 @@ def calls_summary(calls: Sequence[Call]) -> str:
         f"{count} {call}" for call, count in Counter(each.call for each in calls).most_common()
     )
     first = next((each for each in calls if each.call == NO_CALL), None)
-    return f"{len(calls)} samples: {counts}." + (
+    return f"{counted(len(calls), 'sample')}: {counts}." + (
         f" The first no call is {first.sample}: {first.reason}." if first else ""
     )
 
@@ -65,9 +67,9 @@ def validation_summary(tried: Validation, rival: Validation | None = None) -> li
     result, is_called = tried.performance, tried.is_called
     lines = [
         tried.scoring.calibration,
-        f"{is_called.sum()} of {len(is_called)} samples got a call ("
-        f"no-call rate {1 - is_called.mean():.1%}), "
-        f"from {result.cases} cases and {result.controls} controls. Intervals are 95%.",
+        f"{is_called.sum()} of {counted(len(is_called), 'sample')} got a call (no-call rate "
+        f"{1 - is_called.mean():.1%}), "
+        f"from {counted(result.cases, 'case')} and {counted(result.controls, 'control')}. Intervals are 95%.",
         f"AUC {result.auc}. Partial AUC above 90% sensitivity {result.partial_auc}, of at most 0.1.",
         f"At the locked reference value of {tried.panel.definition.reference_value:.4g}:",
         *_rates(result, tried.prevalence),

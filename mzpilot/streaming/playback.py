@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mzpilot.callbacks import Progress, no_progress
 from mzpilot.domain.scan import Chromatogram, Scan
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.streaming.address import DEFAULT_ADDRESS
 from mzpilot.streaming.sender import RunSender
@@ -97,7 +98,10 @@ def send_run(
             on_progress(sender.numbered)
         sender.finish(problem and problem[:_MAX_PROBLEM_LENGTH])
         if sender.rejected and not problem:
-            problem = f"The daemon rejected {sender.rejected} malformed scans of {name}; see its alerts.tsv."
+            problem = (
+                f"The daemon rejected {counted(sender.rejected, 'malformed scan')} of {name}; "
+                "see its alerts.tsv."
+            )
         return Delivery(name, sender.numbered - 1 - sender.rejected, was_there, problem)
 
 

@@ -7,6 +7,7 @@ from mzpilot.chemistry.modifications import ModificationRule
 from mzpilot.domain.assay import Assay, Transition
 from mzpilot.domain.proteome import Proteome
 from mzpilot.domain.settings.assay import AssaySettings
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.formats.peptide_notation import ALKYLATION
 from mzpilot.models.classes.transmembrane import likely_transmembrane
@@ -270,7 +271,7 @@ class Designer:
             ],
             "Not unique, so they measure these proteins together": list(shared),
             _TRANSMEMBRANE: [plan.name for plan in design.proteins if _TRANSMEMBRANE in plan.notes],
-            f"Fewer than {settings.peptides} usable peptides": [
+            f"Fewer than {counted(settings.peptides, 'usable peptide')}": [
                 each.request.name
                 for each in rankings
                 if each.request.is_whole and 0 < each.count < settings.peptides
@@ -297,10 +298,12 @@ class Designer:
             more = f"; and {len(items) - _SHOWN_WARNINGS:,} more" if len(items) > _SHOWN_WARNINGS else ""
             warnings += [f"{title}: {'; '.join(items[:_SHOWN_WARNINGS])}{more}."] * bool(items)
         if settings.max_injections and len(design.loads) > settings.max_injections:
-            warnings.append(f"What is pinned needs {len(design.loads)} injections, more than were allowed.")
+            warnings.append(
+                f"What is pinned needs {counted(len(design.loads), 'injection')}, more than were allowed."
+            )
         if experience.knowledge.measured.times and not design.gradient.is_measured:
             warnings.append(
-                f"The {len(experience.knowledge.measured.times):,} peptides with measured times are too "
+                f"The peptides with measured times ({len(experience.knowledge.measured.times)}) are too "
                 "few, too close in time or too disordered to show the gradient. Give a whole run, or one "
                 "with retention standards."
             )

@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from mzpilot.domain.assay import Assay
+from mzpilot.domain.text import counted
 from mzpilot.transitions.limits import Limits, Load
 from mzpilot.transitions.timing import Gradient
 
@@ -82,8 +83,8 @@ class Design:
         limits, peptides, injections = self.limits, self.count(), len(self.loads)
         busiest = max(self.loads, key=lambda load: load.peak)
         return [
-            f"{_counted(len(self.listed), 'protein')}, {_counted(peptides, 'peptide')} and "
-            f"{_counted(len(self.assay), 'transition')} in {_counted(injections, 'injection')} "
+            f"{counted(len(self.listed), 'protein')}, {counted(peptides, 'peptide')} and "
+            f"{counted(len(self.assay), 'transition')} in {counted(injections, 'injection')} "
             f"for {limits.instrument.name}.",
             f"At most {busiest.peak} {limits.unit} at once (limit {limits.capacity}): "
             f"{limits.points_per_peak} points across a {limits.peak_width_s:g} s peak leave "
@@ -96,7 +97,7 @@ class Design:
         measured, predicted = self.count(MEASURED_TIME), self.count(PREDICTED_TIME)
         if not measured and not predicted:
             return "Unscheduled: it fits without windows, and no run has given times yet."
-        counts = f"Times are measured for {measured:,} of {peptides:,} peptides"
+        counts = f"Times are measured for {measured:,} of {counted(peptides, 'peptide')}"
         if not predicted:
             return f"{counts}{'' if measured == peptides else '; the rest are monitored throughout'}."
         if self.gradient.is_measured:
@@ -108,7 +109,3 @@ class Design:
             f"{counts}. The rest are predicted on an ASSUMED {self.run_length_min:g} min gradient: "
             "spend no sample on this schedule before a run has calibrated it."
         )
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -8,6 +8,7 @@ import polars as pl
 from mzpilot.domain.findings import Alert, Change, ExperimentFindings
 from mzpilot.domain.observations import Observations
 from mzpilot.domain.scan import Scan
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.formats.output import write_table
 from mzpilot.transitions.hits import convincing_hits
@@ -73,7 +74,8 @@ class Experiment:
         names = [run.run for run in pooled]
         scans = sum(run.scans for run in pooled)
         reason = (
-            f"{'Final' if is_final else 'Provisional'} evidence from {scans:,} scans of {', '.join(names)}."
+            f"{'Final' if is_final else 'Provisional'} evidence from {counted(scans, 'scan')} of "
+            f"{', '.join(names)}."
         )
         state, assay_alerts = self.keeper.refresh(changes, quantities.identified, reason, is_final)
         try:

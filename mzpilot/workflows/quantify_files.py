@@ -16,6 +16,7 @@ from mzpilot.domain.findings import Alert
 from mzpilot.domain.reporters import ReporterTable
 from mzpilot.domain.settings import Settings
 from mzpilot.domain.settings.quant import QuantSettings
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.formats.files import names_a_file
 from mzpilot.formats.lot import read_lot_sheet
@@ -49,7 +50,8 @@ class Quantification:
         changed = table.filter(pl.col("q_value") < _SIGNIFICANT_Q)["protein"].n_unique()
         references = ", ".join(table["reference"].unique(maintain_order=True))
         text = (
-            f"{table['protein'].n_unique():,} proteins against {references}; {changed:,} change at q < 0.05."
+            f"{counted(table['protein'].n_unique(), 'protein')} against {references}; "
+            f"{counted(changed, 'changes', 'change')} at q < 0.05."
         )
         if (table["p_value_basis"] == "technical only").all():
             text += " The p-values cover measurement error only, not variation between biological replicates."
@@ -93,7 +95,7 @@ def _read(
             tables += map(_purest, export.tables)
             count = sum(len(table.psms) for table in export.tables)
             left_out = "".join(f"; left out {count:,} {reason}" for reason, count in export.left_out.items())
-            notes.append(f"{path}, read as {export.program}: {count:,} PSMs{left_out}.")
+            notes.append(f"{path}, read as {export.program}: {counted(count, 'PSM')}{left_out}.")
         on_file()
     if evidence:
         tables += reporter_tables(evidence)[0]

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from mzpilot.domain.text import counted
 from mzpilot.reports.run import ProteinChanges, RunDetail
 from mzpilot.reports.run_charts import ChannelLevels, Composition, Floats, Series
 from mzpilot.transitions.hits import convincing_hits
@@ -74,7 +75,9 @@ def _composition(mix: Mix, psms: pl.DataFrame, change: dict, title: str, caption
     amounts: Floats = np.column_stack([shown.select(part).to_numpy().mean(axis=1) for part in parts.values()])
     first, second, third = parts
     signal = amounts.sum(axis=1) / shown["noise"].to_numpy()
-    return Composition(title, f"{len(psms):,} PSMs{caption}", (first, second, third), amounts, signal)
+    return Composition(
+        title, f"{counted(len(psms), 'PSM')}{caption}", (first, second, third), amounts, signal
+    )
 
 
 def _proteins(quantities: Quantities) -> ProteinChanges:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mzpilot.domain.findings import Alert, RunFindings, Verdict
+from mzpilot.domain.text import counted
 from mzpilot.workflows import measures
 from mzpilot.workflows.checks import CHECKS, DECISIVE_CHECKS
 from mzpilot.workflows.checks.delivery import is_orphan
@@ -34,8 +35,8 @@ def _verdict(
             return "unchecked", "Without reporter ions or identifications, the sample cannot be judged."
         return "unchecked", f"{start}: {', '.join(waiting)}."
     cleared = sum(alert.until_min is not None for alert in alerts)
-    sentences = [f"No fault in {len(checked)} checks."]
-    sentences += [f"{cleared} earlier alert{'s have' if cleared > 1 else ' has'} cleared."] * bool(cleared)
+    sentences = [f"No fault in {counted(len(checked), 'check')}."]
+    sentences += [f"{counted(cleared, 'earlier alert has', 'earlier alerts have')} cleared."] * bool(cleared)
     if any(alert.code == "kit-assumed" for alert in alerts):
         sentences.append("The kit was not declared, so a dead channel at its end could be missed.")
     sentences += [f"Not checked: {', '.join(unchecked)}."] * bool(unchecked)

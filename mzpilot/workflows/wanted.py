@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.formats.tables import column_key, read_rows, read_table
 from mzpilot.formats.targets import read_targets
@@ -19,7 +20,8 @@ def read_wanted(path: Path) -> list[str]:
         changed = {name for name, q in zip(proteins, table.numbers("q_value"), strict=True) if q < MAX_Q}
         if changed != set(proteins):
             raise UserError(
-                f"{path} is a table of changes, in which {len(changed):,} of {len(set(proteins)):,} proteins "
+                f"{path} is a table of changes, "
+                f"in which {len(changed):,} of {counted(len(set(proteins)), 'protein')} "
                 f"have q < {MAX_Q}. For its clearest hits, give it to 'mzpilot design --from'. "
                 "To measure every protein in it, keep only its protein column."
             )

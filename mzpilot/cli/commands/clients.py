@@ -7,6 +7,7 @@ from cyclopts import App, Parameter
 
 from mzpilot.cli.options import daemon_address, expanded
 from mzpilot.cli.terminal import note, progress, say
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 
 To = Annotated[str | None, Parameter(help="The daemon's address; by default tcp://127.0.0.1:5590.")]
@@ -85,7 +86,8 @@ def play(
                 on_progress=on_progress,
             )
         has = "already had" if delivery.was_there else "has"
-        say(f"The daemon {has} {delivery.items:,} scans and chromatograms of {delivery.name}.")
+        items = counted(delivery.items, "scan or chromatogram", "scans and chromatograms")
+        say(f"The daemon {has} {items} of {delivery.name}.")
         problems += [delivery.problem] if delivery.problem else []
     if problems:
         raise UserError("\n".join(problems))

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from mzpilot.cli.terminal import note, progress, say
+from mzpilot.domain.text import counted
 
 
 @Parameter(name="*")
@@ -73,7 +74,10 @@ def export(
     for text in done.notes:
         note(text)
     names = ", ".join(map(str, done.paths))
-    say(f"Wrote {names}: {done.transitions:,} transitions of {done.precursors:,} precursors.")
+    say(
+        f"Wrote {names}: {counted(done.transitions, 'transition')} of "
+        f"{counted(done.precursors, 'precursor')}."
+    )
     say(done.next_step)
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import App, Parameter
 
 from mzpilot.cli.terminal import note, progress, say
+from mzpilot.domain.text import counted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -61,8 +62,11 @@ def _write(table: "pl.DataFrame", out: Path, next_step: str) -> None:
     write_table(table, out)
     flagged = table["flags"].filter(table["flags"] != "")
     if len(flagged):
-        note(f"Outside what the model knows: {len(flagged):,} rows (the first: {flagged[0]}). See `flags`.")
-    say(f"Wrote {len(table):,} rows to {out}. {next_step}")
+        note(
+            f"Outside what the model knows: {counted(len(flagged), 'row')} (the first: {flagged[0]}). "
+            "See `flags`."
+        )
+    say(f"Wrote {counted(len(table), 'row')} to {out}. {next_step}")
 
 
 @predict.command
@@ -88,7 +92,7 @@ def response(
         table, barren = predict_response(ResponseModel.load(model, threads), fasta, targets, advance)
     if barren:
         shown = ", ".join(barren[:5]) + ", ..." * (len(barren) > 5)
-        note(f"No such peptide in {len(barren):,} proteins: {shown}")
+        note(f"No such peptide in {counted(len(barren), 'protein')}: {shown}")
     _write(
         table, out, "`mzpilot design` also checks that peptides are unique and stable, and makes an assay."
     )

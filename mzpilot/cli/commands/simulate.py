@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from mzpilot.cli.terminal import note, progress, say
+from mzpilot.domain.text import counted
 
 Out = Annotated[Path, Parameter(name=["--out", "-o"])]
 Levels = Annotated[tuple[str, ...], Parameter(consume_multiple=True)]
@@ -90,7 +91,10 @@ def spectra(
     job = SpectraJob(out, seed, count, format, noise_shape, fasta, proteins)
     with progress("Simulating spectra") as advance:
         write_spectra(job, chosen, processes, advance)
-    say(f"Wrote {len(chosen)} x {count:,} simulated spectra with truth to {out}")
+    say(
+        f"Wrote {len(chosen)} x {counted(count, 'simulated spectrum', 'simulated spectra')} with "
+        f"truth to {out}"
+    )
     say(job.next_steps(chosen[0]))
 
 

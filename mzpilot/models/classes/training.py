@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from mzpilot.callbacks import Progress, no_progress
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.models.card import Card
 from mzpilot.models.classes import stepwise
@@ -67,7 +68,7 @@ def training_folds(data: Labelled) -> list[int]:
         own = data.fold[is_known & (data.label == at)]
         if len(own) < MIN_A_CLASS:
             raise UserError(
-                f"The class {name!r} has {len(own)} different proteins to train on. "
+                f"The class {name!r} has {counted(len(own), 'different protein')} to train on. "
                 f"Give at least {MIN_A_CLASS} of each class; hundreds are better."
             )
         if np.bincount(own).max() > len(own) - 2 or (not is_known.all() and at not in data.label[~is_known]):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mzpilot.domain.cohort import Analyte, Cohort
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.formats.files import write_bytes
 from mzpilot.models.panel.definition import KIND, SETTING, Definition
@@ -155,7 +156,8 @@ class LockedPanel:
         shifted = calibrate(values, [each.batch for each in cohort.samples], is_pool, wanted)
         return (
             shifted,
-            f"Calibrated through {is_pool.sum()} pools, taken to be the same material as discovery's.",
+            f"Calibrated through {counted(is_pool.sum(), 'pool')}, "
+            "taken to be the same material as discovery's.",
         )
 
     def _obstacle(self, qc_failure: str, measured: Levels, is_gap: NDArray[np.bool_], names: NDArray) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mzpilot.domain.cohort import Cohort, Sample
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.formats.numbers import MISSING, parse_number, proven_mark
 from mzpilot.models.panel import metrics
@@ -123,7 +124,8 @@ def validate(
     warnings = list(scoring.warnings)
     if reused := _seen_in_discovery(panel, cohort):
         warnings.append(
-            f"No independent test: {len(reused)} samples were used in discovery ({listed(reused, 3)})."
+            f"No independent test: {counted(len(reused), 'sample was', 'samples were')} used in "
+            f"discovery ({listed(reused, 3)})."
         )
     if (~is_called).mean() > _MANY_NO_CALLS:
         cases, others = (1 - is_called[side].mean() for side in (outcomes.is_case, ~outcomes.is_case))

@@ -13,6 +13,7 @@ from mzpilot.domain.assay import Assay, split_injections
 from mzpilot.domain.assay_state import AssayState
 from mzpilot.domain.findings import Alert
 from mzpilot.domain.observations import Ion, Observations
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.formats.observations import experiment_observations, write_observations
 from mzpilot.transitions.evidence import Knowledge
@@ -142,7 +143,7 @@ class AssayKeeper:
         previous = settled if is_final else self._methods.current
         if runs := len(self._runs):
             drift_min = self._knowledge.measured.drift_min
-            reason += f" Observations from {runs} unlabelled run{'s' * (runs > 1)}."
+            reason += f" Observations from {counted(runs, 'unlabelled run')}."
             reason += f" Times drift by {drift_min:+.2f} min a run." * bool(round(drift_min, 2))
         alerts, design = [Alert("note", "method", note) for note in self._notes], None
         if self._off_gradient:

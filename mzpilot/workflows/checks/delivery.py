@@ -3,6 +3,7 @@
 import numpy as np
 
 from mzpilot.domain.findings import Alert
+from mzpilot.domain.text import counted
 from mzpilot.workflows.checks.run import Outcome, Run
 from mzpilot.workflows.checks.trouble import Detector
 
@@ -22,7 +23,9 @@ def _numbering_gaps(run: Run) -> list[Alert]:
         return []
     rows = rows[np.argsort(run["scan_number"][rows], kind="stable")]
     missing = (np.diff(run["scan_number"][rows]) - 1).clip(0)
-    message = f"{int(missing.sum()):,} scans are missing from the instrument's numbering."
+    message = (
+        f"{counted(int(missing.sum()), 'scan is', 'scans are')} missing from the instrument's numbering."
+    )
     action = f"Check the link to the instrument. {_PLAY_AGAIN}"
     if missing.max() >= _LARGE_GAP_SCANS:
         return [Alert("warning", "lost-scans", message, action, run.minute(rows[missing.argmax()]))]
@@ -43,16 +46,22 @@ def completeness(run: Run) -> Outcome:
         )
     if info.lost:
         alerts.append(
-            Alert("fault", "lost-scans", f"{info.lost:,} scans never reached the daemon.", _PLAY_AGAIN)
+            Alert(
+                "fault", "lost-scans", f"{counted(info.lost, 'scan')} never reached the daemon.", _PLAY_AGAIN
+            )
         )
     else:
         alerts += _numbering_gaps(run)
     if info.rejected:
-        message = f"{info.rejected:,} scans were malformed and left out. The first: {info.rejection}."
+        message = (
+            f"{counted(info.rejected, 'scan was', 'scans were')} malformed and left out. The first: "
+            f"{info.rejection}."
+        )
         alerts.append(Alert("fault", "rejected-scans", message, "Check the sender against the protocol."))
     if info.chromatograms > 2 and not (run["ms_level"] > 1).any():
         message = (
-            f"{info.chromatograms:,} chromatograms arrived, but none is an SRM trace with its Q1 and Q3."
+            f"{counted(info.chromatograms, 'chromatogram')} arrived, "
+            "but none is an SRM trace with its Q1 and Q3."
         )
         alerts.append(Alert("note", "chromatograms", message))
     return alerts
@@ -67,7 +76,8 @@ def linking(run: Run) -> Outcome:
     if not len(orphans):
         return [] if scans else None
     message = (
-        f"{len(orphans):,} of {scans:,} MS3 scans cannot be tied to an MS2 scan, so they quantify no peptide."
+        f"{len(orphans):,} of {counted(scans, 'MS3 scan')} cannot be tied to an MS2 scan, "
+        "so they quantify no peptide."
     )
     if len(orphans) <= max(_MAX_ORPHANS * scans, _MIN_ORPHANS) and (len(orphans) < scans or not run.is_final):
         return [Alert("note", "orphans", message, "", run.minute(orphans[0]))]

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from mzpilot.domain.findings import Alert
+from mzpilot.domain.text import counted
 from mzpilot.search import matching
 from mzpilot.search.candidates import MAX_FORMS
 from mzpilot.workflows.checks.run import (
@@ -179,7 +180,7 @@ def _early_end(run: Run) -> list[Alert]:
 
 def _capped(run: Run, rows: Rows) -> list[Alert]:
     capped = int((run.result.records.rows["match"][:, matching.CANDIDATES][rows] >= 2 * MAX_FORMS).sum())
-    message = f"{capped:,} spectra had too many candidates, and were searched in part."
+    message = f"{counted(capped, 'spectrum was', 'spectra were')} searched in part: too many candidates."
     action = "Use fewer variable modifications or a narrower tolerance."
     return [Alert("warning", "search-capped", message, action)] if capped else []
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from mzpilot.callbacks import Progress, no_progress
 from mzpilot.domain.shell import quoted
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.export.read import import_assay
 from mzpilot.formats.assay import write_assay
@@ -108,8 +109,9 @@ def deliver_cohort(
     runs, assay, sheet = (quoted(folder / name) for name in ("runs/*.mzML", "assay.tsv", "samples.tsv"))
     analysis = f"run {runs} --assay {assay} --samples {sheet} --out {quoted(folder / 'results')}"
     return (
-        f"{'Sent' if address else 'Wrote'} {len(cohort.injections)} simulated injections of "
-        f"{len(cohort.assay)} transitions to {address or folder / 'runs'}. Drift carries {outside:.0%} of "
+        f"{'Sent' if address else 'Wrote'} {counted(len(cohort.injections), 'simulated injection')} of "
+        f"{counted(len(cohort.assay), 'transition')} to {address or folder / 'runs'}. "
+        f"Drift carries {outside:.0%} of "
         f"the peaks over the edge of their windows. The assay, sample sheet and truth are in {folder}\n"
         f"Next: mzpilot {f'status --to {address}' if address else analysis}"
     )

@@ -10,6 +10,7 @@ import polars as pl
 from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.modifications import ModificationRule
 from mzpilot.chemistry.peptide import Peptide
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.formats.engine_results import (
     EngineResults,
@@ -52,7 +53,8 @@ class Grades:
     def verdict(self) -> list[str]:
         total = self.overall
         lines = [
-            f"{' and '.join(self.layouts)} results on {total['spectra']:,} spectra: the top match is "
+            f"{' and '.join(self.layouts)} results on "
+            f"{counted(total['spectra'], 'spectrum', 'spectra')}: the top match is "
             f"right for {total['accuracy']:.1%} ({total['sequence_accuracy']:.1%} by sequence alone)."
         ]
         if total["accepted"] is None:
@@ -76,7 +78,8 @@ class Grades:
             lines.append("No match is right. Check that this is the truth of the file that was searched.")
         if self.ungraded:
             lines.append(
-                f"{len(self.ungraded)} truth files without results are left out, such as {self.ungraded[0]}."
+                f"Left out {counted(len(self.ungraded), 'truth file')} without results, "
+                f"such as {self.ungraded[0]}."
             )
         return lines
 

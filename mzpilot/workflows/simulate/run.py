@@ -12,6 +12,7 @@ from mzpilot.callbacks import Progress, no_progress
 from mzpilot.domain.assay import Assay
 from mzpilot.domain.scan import Chromatogram, Scan
 from mzpilot.domain.shell import quoted
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.export.read import import_assay
 from mzpilot.export.rows import is_isolation_list
@@ -201,7 +202,11 @@ def deliver_run(
     if out:
         write_acquired_truth(run, files)
     scans = sum(not truth.lost for truth in run.scan_truth)
-    what = f"{len(run.trace_truth):,} simulated traces" if run.trace_truth else f"{scans:,} simulated scans"
+    what = (
+        counted(len(run.trace_truth), "simulated trace")
+        if run.trace_truth
+        else counted(scans, "simulated scan")
+    )
     beside = f" The FASTA, sheets and truth are in {files.beside('.*')}" if out else ""
     if address:
         return f"Sent {what} to {address}.{beside}\nNext: mzpilot status --to {address}"

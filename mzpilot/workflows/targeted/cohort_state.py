@@ -12,6 +12,7 @@ import polars as pl
 from mzpilot.domain.cohort import Cohort
 from mzpilot.domain.cohort_findings import COHORT_FILES, CohortFindings, InjectionFindings
 from mzpilot.domain.findings import Alert
+from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.formats.cohort import cohort_frame
 from mzpilot.formats.output import write_table
@@ -103,7 +104,8 @@ class CohortState:
             alerts.append(Alert("note", "missing-injections", message, action))
         if failed := [each.run for each in self.injections if each.verdict == "fault"]:
             message = (
-                f"{len(failed)} of {len(self.injections)} injections failed, the last being {failed[-1]}."
+                f"{len(failed)} of {counted(len(self.injections), 'injection')} failed, "
+                f"the last being {failed[-1]}."
             )
             alerts.append(Alert("note", "failed-injections", message, "injections.tsv says why."))
         return alerts

@@ -12,6 +12,7 @@ from mzpilot.domain.cohort import Cohort, Sample
 from mzpilot.domain.cohort_findings import InjectionFindings
 from mzpilot.domain.findings import Alert, Verdict
 from mzpilot.domain.settings.cohort import CohortSettings
+from mzpilot.domain.text import counted
 from mzpilot.formats.cohort_samples import run_key
 from mzpilot.formats.injection_sheet import InjectionSheet, guessed_sample
 from mzpilot.workflows.targeted.cells import CELL, Cells, Flag, Injection, Usual, empty_cells
@@ -37,14 +38,14 @@ def _verdict(case: Case, alerts: list[Alert], checked: list[str], is_final: bool
         more = f" ({len(serious) - 1} more)" * (len(serious) > 1)
         return "fault" if serious[0].severity == "fault" else "warning", serious[0].message + more
     if not is_final:
-        return "unchecked", f"Still coming in: {case.located.sum()} peaks so far."
+        return "unchecked", f"Still coming in: {counted(case.located.sum(), 'peak')} so far."
     if case.is_blank and "carry-over" not in checked:
         return "unchecked", "A blank, with no injection before it to compare with."
-    found = f"Peaks for {case.located.sum()} of {case.monitored.sum()} precursors."
+    found = f"Peaks for {case.located.sum()} of {counted(case.monitored.sum(), 'precursor')}."
     if not case.is_blank and {"standards", "signal"}.isdisjoint(checked):
         return "unchecked", f"{found} With no standards or earlier injections, they cannot be judged."
     found = f"Carry-over is {case.carry_over:.2%}." if case.is_blank else found
-    return "ok", f"{found} No fault in {len(checked)} checks."
+    return "ok", f"{found} No fault in {counted(len(checked), 'check')}."
 
 
 def _rounded(value: float | None, digits: int) -> float | None:
