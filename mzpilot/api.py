@@ -216,7 +216,7 @@ def design(
         made = design_assay(chosen, folder, runs, any_order=any_order)
     _warn(made.warnings)
     if out:
-        _log.info("\n".join(write_design(made, Path(out))))
+        _log.info("\n".join(write_design(made, Path(out), chosen.export)))
     return made
 
 

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -183,3 +185,6 @@ def test_the_daemon_finds_real_albumin_likelier_soluble_as_the_command_does(data
     assert main(["run", str(run), "--out", "out", *flags]) == 0
     (written,) = folder.glob("out/*/class.tsv")
     assert pl.read_csv(written, separator="\t").drop("id").equals(expected.drop("id"))
+    (summary,) = json.loads(written.with_name("summary.json").read_text())["protein_class"]
+    assert (summary["task"], summary["call"]) == ("transmembrane", expected["call"][0])
+    assert f"Protein class, transmembrane: {summary['call']}" in written.with_name("report.html").read_text()

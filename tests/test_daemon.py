@@ -107,7 +107,14 @@ def test_nothing_of_the_users_is_overwritten(files, calm, tmp_path, capsys):
     (tmp_path / "assay.tsv").write_text("the lab's own")
     assert call("run", files[0], "--out", tmp_path) == 1
     assert (tmp_path / "assay.tsv").read_text() == "the lab's own"
-    assert call("run", files[0], *files[1], "--assay", calm / "assay.tsv", "--out", calm) == 1
+    (tmp_path / "linked.csv").hardlink_to(calm / "methods/altis.csv")
+    for assay in (calm / "assay.tsv", calm / "methods/altis.csv", tmp_path / "linked.csv"):
+        assert call("run", files[0], *files[1], "--assay", assay, "--out", calm) == 1
+        assert "overwrite the input" in capsys.readouterr().err
+    (tmp_path / "cohort").mkdir()
+    sheet = tmp_path / "cohort/injections.tsv"
+    sheet.write_text("file\na\n")
+    assert call("run", files[0], "--samples", sheet, "--out", sheet.parent) == 1
     assert "overwrite the input" in capsys.readouterr().err
 
 

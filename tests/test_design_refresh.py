@@ -11,7 +11,6 @@ from mzpilot.domain.observations import Ion, Observations, Sighting
 from mzpilot.domain.settings import Settings
 from mzpilot.domain.settings.assay import AssaySettings
 from mzpilot.domain.settings.search import SearchSettings
-from mzpilot.errors import UserError
 from mzpilot.formats.assay import read_assay, write_assay
 from mzpilot.formats.fasta import read_fasta
 from mzpilot.formats.spectra import read_spectra
@@ -132,8 +131,6 @@ def test_a_locked_assay_changes_only_its_windows(tmp_path):
     assert read_assay(tmp_path / "out/assay.tsv") == tuple(
         replace(row, rt_min=row.rt_min + 1) for row in locked
     )
-    with pytest.raises(UserError, match="overwritten"):
-        keeper(tmp_path / "out", [], locked_assay=str(tmp_path / "out/assay.tsv"))
 
 
 def test_a_file_held_open_is_retried_reported_and_left_whole(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import nnls
@@ -9,9 +10,12 @@ from scipy.optimize import nnls
 from mzpilot.chemistry.kits import KITS
 from mzpilot.domain.channels import channel_name
 from mzpilot.errors import UserError
+from mzpilot.formats.injection_sheet import is_injection_sheet
 from mzpilot.formats.lot import read_lot_sheet
 from mzpilot.formats.samples import read_sample_sheet
+from mzpilot.formats.settings_file import load_settings
 from mzpilot.quant.composition import correct_impurities
+from mzpilot.workflows.inputs import Inputs
 
 TMT6, TMT10 = KITS["tmt6"], KITS["tmt10"]
 
@@ -178,3 +182,61 @@ def test_impurity_correction_is_non_negative_least_squares(heights):
     assert correct_impurities(heights[None], mixing)[0] == pytest.approx(
         nnls(mixing, heights)[0], abs=1e-6 * heights.max()
     )
+
+
+LONG = (
+    "plex,run,channel,condition,replicate",
+    *("A,a_*,126,pool,", "A,a_*,127N,WT,m1", "A,a_*,127C,KO,", "A,a_*,128N,empty,"),
+    *("B,b_*,126,pool,", "B,b_*,127N,KO,", "B,b_*,127C,WT,m1", "B,b_*,128N,WT,m2"),
+)
+WIDE = ("plex,run,126,127N,127C,128N", "A,a_*,pool,WT #m1,KO,empty", "B,b_*,pool,KO,WT#m1,WT # m2")
+
+
+def turned(lines):
+    return [",".join(cells) for cells in zip(*(line.split(",") for line in lines), strict=True)]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        WIDE,
+        ("Liver study", "", *(line.replace(",", ";") for line in WIDE)),
+        (WIDE[0].removeprefix("plex"), *WIDE[1:]),
+        turned(WIDE),
+        ("Channel,A,B", *turned(WIDE)[1:]),
+        turned(
+            [
+                "channel,condition,replicate,plex,run",
+                *(",".join([*(cells := line.split(","))[2:], *cells[:2]]) for line in LONG[1:]),
+            ]
+        ),
+    ],
+)
+def test_a_wide_sheet_is_the_long_one(write, lines):
+    expected = read_sample_sheet(write(*LONG))
+    assert read_sample_sheet(write(*lines)) == expected
+    assert not is_injection_sheet(write(*lines))
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (("plex,126,127N,127C", "A,WT,,KO"), "line 2: channel 127N has no condition"),
+        (("plex,126,127M,127C", "A,WT,WT,KO"), "'127M' is not a channel"),
+        (("126,127N", "WT,KO", "KO,WT"), "listed already"),
+        (("channel,genotype,mouse", "126,WT,1", "127N,KO,2"), "no column named 'condition'"),
+    ],
+)
+def test_an_unclear_wide_sheet_is_refused(write, lines, message):
+    with pytest.raises(UserError, match=message):
+        read_sample_sheet(write(*lines))
+
+
+def test_the_daemon_takes_a_workbook(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "sheet.xlsx") as book:
+        sheet = book.add_worksheet()
+        for row, line in enumerate(WIDE):
+            sheet.write_row(row, 0, line.split(","))
+    inputs = Inputs.load(load_settings(None, {"samples": str(tmp_path / "sheet.xlsx")}))
+    assert inputs.samples.plex_of("b_1") == "B"
+    assert len(inputs.analysis_fingerprint()["samples"]) == 64

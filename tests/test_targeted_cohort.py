@@ -266,11 +266,6 @@ def test_inputs_that_cannot_work_are_refused_at_the_start(tmp_path):
         Bench(tmp_path, None, panel=save_panel(tmp_path / "bare.onnx", ["OTHER"]))
     with pytest.raises(UserError, match="another sample on line 2"):
         Bench(tmp_path, sheet="sample,file\na,x.raw\nb,X.mzML\n")
-    (tmp_path / "injections.tsv").write_text("file\na\n")
-    with pytest.raises(UserError, match="overwrite an input"):
-        CohortKeeper(
-            tmp_path, Inputs.load(load_settings(None, {"samples": str(tmp_path / "injections.tsv")}))
-        )
 
 
 def test_another_instruments_list_keeps_its_run_length_and_gets_new_energies(tmp_path):

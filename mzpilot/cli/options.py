@@ -60,6 +60,10 @@ class DaemonFlags(SearchFlags):
     """A protein known not to change, to equalise the channels on; repeat for more."""
     normalize: Annotated[bool | None, Parameter(negative="--no-normalize")] = None
     """Equalise channels on the unchanged majority, unless told not to."""
+    min_average_sn: float | None = None
+    """Leave out PSMs whose reporter signal-to-noise, averaged over the channels, is lower; such as 10."""
+    min_isolation_specificity: float | None = None
+    """Leave out PSMs whose precursor is less pure, from 0 to 1; by default 0.5."""
     targets: str | None = None
     """Proteins or peptides for the list, one a line. Without it the convincing hits are taken."""
     locked_assay: Annotated[str | None, Parameter(name="--assay")] = None
@@ -94,8 +98,10 @@ def daemon_address(to: str | None) -> str:
 
 def expanded(paths: list[Path]) -> list[Path]:
     """Wildcards as the files that they match, in order of name. Windows shells leave that to the program."""
+    from mzpilot.formats.run_order import by_name
+
     found: list[Path] = []
     for path in paths:
-        matches = [] if path.exists() else sorted(glob.glob(str(path).replace("[", "[[]")))  # noqa: PTH207
-        found += list(map(Path, matches)) or [path]
+        matches = [] if path.exists() else glob.glob(str(path).replace("[", "[[]"))  # noqa: PTH207
+        found += by_name(map(Path, matches)) or [path]
     return found

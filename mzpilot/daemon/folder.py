@@ -8,18 +8,22 @@ from pathlib import Path
 
 import filelock
 
+from mzpilot.daemon.corrections import POOLED_FILES, SUPERSEDED, accept_changes
 from mzpilot.daemon.journal import LOG_NAME, OLD_LOGS
 from mzpilot.daemon.store import STORE_NAME, Progress, RunStore
 from mzpilot.domain.cohort_findings import COHORT_FILES
+from mzpilot.domain.findings import Alert
 from mzpilot.domain.text import folder_name
 from mzpilot.errors import UserError
 from mzpilot.formats.files import read_text, write_bytes
+from mzpilot.formats.overwriting import overwritten_input
+from mzpilot.workflows.inputs import Inputs
 
 EXPERIMENT_FORMAT = 1
 _EXPERIMENT_FILE = "experiment.json"
 _RESULT_NAMES = {"methods", "assay.tsv", "assay.html", "assay.order.tsv", "assay.reasons.tsv"}
-_RESULT_NAMES |= {"proteins.tsv", "proteins.msstats_tmt.tsv", "proteins.modified.tsv", *COHORT_FILES}
-_OWN_NAMES = {*_RESULT_NAMES, _EXPERIMENT_FILE, LOG_NAME}
+_RESULT_NAMES |= {*POOLED_FILES, *COHORT_FILES}
+_OWN_NAMES = {*_RESULT_NAMES, _EXPERIMENT_FILE, LOG_NAME, SUPERSEDED}
 _OWN_NAMES |= {f"{LOG_NAME}.{number + 1}" for number in range(OLD_LOGS)}
 
 
@@ -66,11 +70,12 @@ class ExperimentFolder:
                 ) from None
         return sorted(found, key=lambda run: run[1].started_s)
 
-    def claim(self, fingerprint: dict[str, object], inputs: Sequence[Path]) -> None:
-        """Refuse to mix runs that were analysed differently, since their pooled results would be wrong."""
-        path, has_runs = self.path / _EXPERIMENT_FILE, bool(self.runs())
-        self._refuse_to_overwrite(inputs, is_ours=has_runs or path.exists())
-        if has_runs and path.exists():
+    def claim(self, fingerprint: dict[str, object], inputs: Inputs) -> list[Alert]:
+        """Refuse to mix runs that were analysed differently. Gives a note if they will be corrected."""
+        path, runs = self.path / _EXPERIMENT_FILE, [folder for folder, _ in self.runs()]
+        self._refuse_to_overwrite(inputs.files(with_changing=True), is_ours=bool(runs) or path.exists())
+        notes = []
+        if runs and path.exists():
             try:
                 stored = json.loads(read_text(path))
                 is_newer, earlier = stored["format"] > EXPERIMENT_FORMAT, dict(stored["analysis"])
@@ -80,22 +85,16 @@ class ExperimentFolder:
                 ) from None
             if is_newer:
                 raise UserError(f"{path} was written by a newer mzpilot. Upgrade, or choose another --out.")
-            if changed := [key for key, value in earlier.items() if fingerprint.get(key) != value]:
-                raise UserError(
-                    f"{self.path} holds runs analysed with another setting of {', '.join(changed)}. Use the "
-                    "settings that each run's summary.json lists, or another --out. To apply a corrected "
-                    "sheet to finished runs, give it and this folder to 'mzpilot quantify'."
-                )
+            notes = accept_changes(self.path, runs, earlier, fingerprint, inputs.settings.quant)
         write_bytes(
             path, json.dumps({"format": EXPERIMENT_FORMAT, "analysis": fingerprint}, indent=2).encode()
         )
+        return notes
 
     def _refuse_to_overwrite(self, inputs: Sequence[Path], is_ours: bool) -> None:
         for output in (self.path / name for name in sorted(_RESULT_NAMES)):
-            if given := [each for each in inputs if each.resolve().is_relative_to(output.resolve())]:
-                raise UserError(
-                    f"The results would overwrite the input {given[0]}. Give a copy of it instead."
-                )
+            if given := overwritten_input([output, *output.rglob("*")], inputs):
+                raise UserError(f"The results would overwrite the input {given}. Give a copy of it instead.")
             if output.exists() and not is_ours:
                 raise UserError(
                     f"{output} is not from a daemon, and would be overwritten. Choose another --out."

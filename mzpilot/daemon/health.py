@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mzpilot.daemon.status import RunStatus
 from mzpilot.domain.findings import Alert
+from mzpilot.formats.files import file_stamp
 
 LOW_DISK_BYTES = 500 * 1024**2
 BEHIND_AFTER_S = 30.0
@@ -14,29 +15,25 @@ STALE_AFTER_S = 120.0
 _NAMED_RUNS = 3
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
-    with contextlib.suppress(OSError):
-        facts = path.stat()
-        return facts.st_size, facts.st_mtime_ns
-    return None
-
-
 class Surroundings:
     """The output folder's disk, and the files that were read at the start."""
 
     def __init__(self, out: Path, input_files: Sequence[Path]) -> None:
-        self._out, self._stamps = out, {path: _stamp(path) for path in input_files}
+        self._out, self._stamps = out, {path: file_stamp(path) for path in input_files}
+        self.notes: list[Alert] = []  # on how the folder was found
 
     def alerts(self) -> Iterator[Alert]:
+        yield from self.notes
         with contextlib.suppress(OSError):  # a disk that is gone shows as a fault of storing
             if (free_bytes := shutil.disk_usage(self._out).free) < LOW_DISK_BYTES:
                 message = f"Only {free_bytes / 1024**2:,.0f} MB are free for {self._out}."
                 yield Alert("warning", "low-disk", message, "Free some space: a run needs 7 kB a scan.")
-        if changed := [str(path) for path, stamp in self._stamps.items() if _stamp(path) != stamp]:
+        if changed := [str(path) for path, stamp in self._stamps.items() if file_stamp(path) != stamp]:
             message = (
                 f"{', '.join(changed)} changed on disk. The daemon goes on with what it read at its start."
             )
-            yield Alert("warning", "input-changed", message, "Put the old file back, or restart the daemon.")
+            action = "Restart the daemon to apply a corrected sheet to all runs, or put the old file back."
+            yield Alert("warning", "input-changed", message, action)
 
 
 def run_alerts(runs: Sequence[RunStatus]) -> Iterator[Alert]:

@@ -40,6 +40,9 @@ class Journal:
     def announce(self, text: str) -> None:
         """Write it, and show it too."""
         self.write(text)
+        self.show(text)
+
+    def show(self, text: str) -> None:
         self._console.submit(self._show, text)
 
     def take_as_told(self, run: str) -> None:

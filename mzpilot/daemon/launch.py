@@ -44,7 +44,9 @@ def _server(listener: Listener, settings: Settings, out: Path, log: Log) -> Iter
             contextlib.closing(ExperimentFolder(out)) as folder,
             contextlib.closing(Journal(out, log, Notifier(settings.alerts))) as journal,
         ):
-            folder.claim(fingerprint, inputs.files(with_changing=True))
+            surroundings.notes = folder.claim(fingerprint, inputs)
+            for note in surroundings.notes:
+                journal.write(note.summary())
             engine = SearchEngine(inputs.proteome, settings.search) if inputs.proteome else None
             server = Server(
                 listener, folder, supervisor, lambda: RunAnalyser(settings, engine), surroundings, journal
@@ -64,6 +66,8 @@ def serve(settings: Settings, out: Path, address: str, log: Log) -> Status:
         contextlib.closing(Listener(address, keys)) as listener,
         _server(listener, settings, out, log) as server,
     ):
+        for alert in server.status().alerts:
+            log(alert.summary())
         log(f"Listening on {listener.address}, writing to {out}. End with Ctrl-C or 'mzpilot stop'.")
         return server.serve()
 

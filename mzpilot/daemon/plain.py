@@ -110,7 +110,7 @@ def _import_line(assay: AssayState) -> str:
 
 
 def closing_lines(status: Status) -> list[str]:
-    lines = []
+    lines = [alert_line(alert) for alert in status.alerts if alert.code == "corrected"]
     for run in status.runs:
         injection = status.injection(run)
         if not injection or run is status.runs[-1]:
@@ -131,7 +131,10 @@ def closing_lines(status: Status) -> list[str]:
         lines.append(f"Tables and reports are in {status.out}. Start with {report}.")
     if (assay := status.experiment.assay) and assay.transitions:
         lines.append(_import_line(assay))
-        scouting = ", ".join(map(str, sorted(Path(assay.method_file).parent.glob("scouting*"))))
+        method = Path(assay.method_file)
+        if method.with_suffix(".xml").exists():
+            lines.append(f"Thermo's method XML is beside it, as {method.with_suffix('.xml').name}.")
+        scouting = ", ".join(map(str, sorted(method.parent.glob(f"scouting*{method.suffix}"))))
         if scouting and assay.timing != "measured times":
             lines.append(f"For a scheduled list, first run {scouting}, and send that to this daemon.")
     return lines or ["No run arrived."]

@@ -35,6 +35,7 @@ _IDLE_TICK_S = 0.5
 _BURST_MESSAGES = 32
 _CLIENT_MEMORY_S, _FAREWELL_S = 5.0, 1.0
 _SHOWN_RUNS = 20
+_LONG_RUN_S = 2.0  # a run that arrives sooner gets only the line with its verdict
 
 
 @dataclass
@@ -61,6 +62,7 @@ class Server:
         self._incoming: dict[str, IncomingRun] = {}
         self._releasing: set[Path] = set()
         self._unannounced: set[Path] = set()  # the worker cannot read these before their first commit
+        self._tell_at_s: dict[str, float] = {}
         self._clients: dict[bytes, float] = {}
         self._uncommitted_bytes = self._scans = self._malformed = 0
         self._next_tick_s = self._next_review_s = 0.0
@@ -206,7 +208,8 @@ class Server:
 
     def _begin(self, start: protocol.RunStart) -> IncomingRun:
         folder = self._folder.new_run(start.name)
-        self._journal.announce(f"Receiving {folder.name}.")
+        self._journal.write(f"Receiving {folder.name}.")
+        self._tell_at_s[start.stream] = time.monotonic() + _LONG_RUN_S
         self._unannounced.add(folder)
         progress = Progress(start.stream, RunInfo(folder.name, start.simulated), time.time())
         progress.taken_name = None if folder.name == folder_name(start.name) else folder_name(start.name)
@@ -263,18 +266,7 @@ class Server:
             self._journal.announce("Writing the tables of what has arrived, and then stopping.")
         while self._awaited and (now_s > self._awaited_until_s or self._state != "listening"):
             self._supervisor.give("finish", self._known[self._awaited.pop()].folder.name)
-        waiting = set(self._supervisor.unfinished)
-        self._supervisor.collect()
-        for name in waiting - self._supervisor.unfinished.keys():
-            if findings := self._supervisor.findings.get(name):
-                size = (
-                    counted(findings.scans, "scan")
-                    if findings.scans
-                    else counted(findings.chromatograms, "trace")
-                )
-                self._journal.announce(f"{name}: {size}, verdict {findings.verdict}.")
-                if findings.verdict in ("fault", "warning"):
-                    self._journal.write(f"{name}: {findings.headline}")
+        self._tell_of_runs(now_s)
         for run in self._incoming.values():
             run.sample_rates(now_s)
         self._clients = {
@@ -284,6 +276,22 @@ class Server:
             self._next_review_s = now_s + _REVIEW_S
             self._surrounding_alerts = list(self._surroundings.alerts())
             self._journal.follow(self.status())
+
+    def _tell_of_runs(self, now_s: float) -> None:
+        for stream in [stream for stream, due_s in self._tell_at_s.items() if due_s < now_s]:
+            del self._tell_at_s[stream]
+            if (run := self._incoming.get(stream)) and not run.progress.info.is_ended:
+                self._journal.show(f"Receiving {run.folder.name}.")
+        waiting = list(self._supervisor.unfinished)
+        self._supervisor.collect()
+        for name in waiting:
+            if name not in self._supervisor.unfinished and (findings := self._supervisor.findings.get(name)):
+                size = counted(
+                    findings.scans or findings.chromatograms, "scan" if findings.scans else "trace"
+                )
+                self._journal.announce(f"{name}: {size}, verdict {findings.verdict}.")
+                if findings.verdict in ("fault", "warning"):
+                    self._journal.write(f"{name}: {findings.headline}")
 
     def _send_status(self, client: bytes) -> None:
         self._reply(client, protocol.StatusReply(), msgspec.json.encode(self.status()))

@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import cast
@@ -9,6 +10,7 @@ from typing import cast
 import msgspec
 import numpy as np
 
+from mzpilot import __version__
 from mzpilot.domain.findings import RunFindings
 from mzpilot.domain.observations import Observations
 from mzpilot.domain.scan import Chromatogram, Scan
@@ -28,6 +30,8 @@ CREATE TABLE chromatograms (frames BLOB NOT NULL);
 CREATE TABLE live (native_ids BLOB NOT NULL, records BLOB NOT NULL, learned BLOB NOT NULL);
 PRAGMA user_version = {STORE_FORMAT};
 """
+# Records name peptides by their place in an index, so only the version that made them can read them.
+_RECORDS_STAMP = f"{__version__} {RECORD.descr}"
 _decode_group = msgspec.msgpack.Decoder(list[list[bytes]]).decode
 
 
@@ -46,6 +50,7 @@ class Outcome(msgspec.Struct):
     findings: RunFindings
     acquisition: str
     is_targeted: bool = False  # its evidence is then an `Injection`, and else a table of PSMs
+    quantified_with: dict[str, object] | None = None  # the settings that may yet be corrected
 
 
 class Group(msgspec.Struct):
@@ -57,6 +62,15 @@ class Group(msgspec.Struct):
     records: Records
     learned: Learned
     size_bytes: int
+
+
+def _encoded(records: Records, learned: Learned) -> tuple[bytes, bytes, bytes]:
+    return msgspec.msgpack.encode(records.native_ids), records.rows.tobytes(), msgspec.msgpack.encode(learned)
+
+
+def _decoded(native_ids: bytes, rows: bytes, learned: bytes) -> tuple[Records, Learned]:
+    decode = msgspec.msgpack.decode
+    return Records(decode(native_ids), np.frombuffer(rows, RECORD)), decode(learned, type=Learned)
 
 
 class RunStore:
@@ -100,7 +114,7 @@ class RunStore:
             if group.chromatograms:
                 database.execute("INSERT INTO chromatograms VALUES (?)", (encode(group.chromatograms),))
             if len(group.records):
-                live = encode(group.records.native_ids), group.records.rows.tobytes(), encode(group.learned)
+                live = _encoded(group.records, group.learned)
                 database.execute("INSERT INTO live VALUES (?, ?, ?)", live)
         self.format = STORE_FORMAT
 
@@ -130,11 +144,7 @@ class RunStore:
         rows = self._database.execute(
             "SELECT native_ids, records, learned FROM live WHERE rowid > ? ORDER BY rowid", (skip,)
         )
-        decode = msgspec.msgpack.decode
-        return [
-            (Records(decode(ids), np.frombuffer(records, RECORD)), decode(learned, type=Learned))
-            for ids, records, learned in rows
-        ]
+        return [_decoded(*row) for row in rows]
 
     def outcome(self) -> Outcome | None:
         """None until the run's tables are final."""
@@ -147,6 +157,29 @@ class RunStore:
     def observations(self) -> Observations | None:
         (stored,) = self._database.execute("SELECT observations FROM run").fetchone()
         return msgspec.msgpack.decode(stored, type=Observations | None)
+
+    def has_final_records(self) -> bool:
+        """Whether this version can judge the run again without its scans."""
+        if not self._database.execute("SELECT 1 FROM sqlite_master WHERE name = 'final'").fetchone():
+            return False
+        return self._database.execute("SELECT stamp FROM final").fetchone() == (_RECORDS_STAMP,)
+
+    def final_records(self) -> tuple[Records, Learned]:
+        if not self.has_final_records():
+            raise UserError("Another version of mzpilot analysed it. Go back to its earlier settings.")
+        ids, rows, learned = self._database.execute(
+            "SELECT native_ids, records, learned FROM final"
+        ).fetchone()
+        return _decoded(zlib.decompress(ids), zlib.decompress(rows), learned)
+
+    def keep_final_records(self, records: Records, learned: Learned) -> None:
+        ids, rows, settled = _encoded(records, learned)
+        with self._database as database:
+            database.execute("CREATE TABLE IF NOT EXISTS final (stamp, native_ids, records, learned)")
+            database.execute(
+                "REPLACE INTO final (rowid, stamp, native_ids, records, learned) VALUES (1, ?, ?, ?, ?)",
+                (_RECORDS_STAMP, zlib.compress(ids, 1), zlib.compress(rows, 1), settled),
+            )
 
     def make_final(self, outcome: Outcome, evidence: bytes | None, observations: Observations | None) -> None:
         """Call once the tables are on disk: this drops the raw peaks."""

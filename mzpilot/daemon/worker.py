@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from mzpilot.daemon.children import listen_to_parent, lower_priority, tell_parent
+from mzpilot.daemon.corrections import correctable
 from mzpilot.daemon.pool import Pool
 from mzpilot.daemon.pooling import RETRY_S, Pooler, failure, rest_s
 from mzpilot.daemon.store import Outcome, Progress, RunStore
@@ -62,6 +63,7 @@ class Worker:
         # Stored matches name their peptides by number, which other proteins would turn into other peptides.
         if self._inputs.analysis_fingerprint() != setup.fingerprint:
             raise UserError("An input file has changed since the daemon started. Put the old one back.")
+        self._quantified_with = correctable(setup.fingerprint)
         proteome = self._inputs.proteome
         self._engine = SearchEngine(proteome, setup.settings.search) if proteome else None
         self._cohort = CohortKeeper(self._out, self._inputs)
@@ -184,8 +186,22 @@ class Worker:
             self._pool.observe(observations)
             self._is_stale = True
 
+    def _correct(self, run: str, outcome: Outcome, store: RunStore) -> Outcome:
+        """Judge a final run again, and write its files, under a corrected sheet or other [quant] settings."""
+        result = RunResult(store.progress().info, *store.final_records(), self._engine, is_final=True)
+        findings = msgspec.structs.replace(
+            run_findings(result, self._inputs), protein_class=outcome.findings.protein_class
+        )
+        evidence = self._keep_evidence(run, result, outcome.acquisition)
+        write_run_files(self._out / run, result, findings, evidence, self._inputs)
+        outcome = msgspec.structs.replace(outcome, findings=findings, quantified_with=self._quantified_with)
+        store.make_final(outcome, store.evidence(), store.observations())
+        return outcome
+
     def _finish(self, run: str, store: RunStore) -> RunFindings:
         if outcome := store.outcome():
+            if outcome.quantified_with not in (None, self._quantified_with):
+                outcome = self._correct(run, outcome, store)
             self._restore(run, outcome, store)
             return outcome.findings
         progress = store.progress()
@@ -219,14 +235,17 @@ class Worker:
         if task := settings.daemon.purified_protein:
             from mzpilot.workflows.classify import classify_run  # loads kernels that few runs need
 
-            classify_run(store.scans(), settings.search.protease, task, self._out / run)
+            classified = classify_run(store.scans(), settings.search.protease, task, self._out / run)
+            findings = msgspec.structs.replace(findings, protein_class=classified.calls())
         write_run_files(self._out / run, result, findings, evidence, self._inputs)
         observations = self._experiment.observe(run, result, store.scans()) if self._experiment else None
         if result.info.is_ended:
             parquet = io.BytesIO()
             if evidence:
                 evidence.psms.write_parquet(parquet)
-            store.make_final(Outcome(findings, acquisition), parquet.getvalue() or None, observations)
+            store.keep_final_records(result.records, result.learned)
+            outcome = Outcome(findings, acquisition, quantified_with=self._quantified_with)
+            store.make_final(outcome, parquet.getvalue() or None, observations)
             if evidence:
                 self._pool.evidence[run] = None
         return findings

@@ -81,6 +81,19 @@ class Identifications(Struct, frozen=True):
         return ", ".join(f"{share:.1%} of {sites}" for sites, share in shares if share is not None)
 
 
+class ClassCall(Struct, frozen=True):
+    """A purified protein's class, by one task."""
+
+    task: str
+    call: str
+    probability: float | None  # of the class that is called
+    reason: str  # why there is no call
+
+    def summary(self) -> str:
+        detail = self.reason if self.probability is None else f"probability {self.probability:.2f}"
+        return f"Protein class, {self.task}: {self.call} ({detail}). See class.html for its accuracy."
+
+
 class RunFindings(Struct, frozen=True):
     """Lists named `by_time` cut `first_min` to `last_min` into equal steps."""
 
@@ -108,6 +121,7 @@ class RunFindings(Struct, frozen=True):
     identifications: Identifications | None
     why_not_checked: dict[str, str] = {}  # for each of `not_checked`
     median_sps_match: float | None = None
+    protein_class: list[ClassCall] = []  # of a run that is declared to be of one purified protein
 
     def summary(self) -> list[str]:
         """The main figures, in sentences."""
@@ -125,7 +139,7 @@ class RunFindings(Struct, frozen=True):
             lines.append(
                 f"In the typical MS3 scan, {self.median_sps_match:.0%} of notches are the peptide's."
             )
-        return lines
+        return lines + [call.summary() for call in self.protein_class]
 
 
 class Change(Struct, frozen=True):

@@ -27,7 +27,7 @@ class ReporterTable:
     plex: str = ""  # as the table itself names it
     samples: tuple[ChannelSample, ...] = ()  # one a channel, where the table holds its own design
     is_enriched: bool = False  # for modified peptides
-    source: str = ""
+    source: str = ""  # the file, unless it is from a run's folder
 
     @property
     def channels(self) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from mzpilot.domain.assay import Assay, Transition
 from mzpilot.domain.instruments import INSTRUMENTS, Instrument
+from mzpilot.domain.text import counted
 from mzpilot.export.notation import without_label
 from mzpilot.export.options import Energies
 from mzpilot.export.rows import is_isolation_list
@@ -52,10 +53,14 @@ def _made_for_another(given: list[Transition], instrument: Instrument) -> tuple[
     if is_recognised:
         is_same_unit = source.is_triple_quad == instrument.is_triple_quad
         stale = [each for each in given if not is_same_unit or _follows(each, source)]
-        kept = f" {len(given) - len(stale):,} that were set otherwise were kept." if stale != given else ""
+        others = len(given) - len(stale)
+        kept = f" Kept {counted(others, 'value')} that someone had set." * bool(others)
+        # Several instruments share an equation, so the energies tell only their kind.
+        kind = "volts for a triple quadrupole" if source.is_triple_quad else "normalised energies for PRM"
+        origin = "another instrument's" if is_same_unit else kind
         return stale, [
-            f"The collision energies were those for {source.name}, so they were recomputed for "
-            f"{instrument.name}.{kept} --energies keep leaves them all as they are."
+            f"The collision energies were {origin}, and are now those for {instrument.name}.{kept} "
+            "--energies keep leaves them all as they are."
         ]
     if not instrument.is_triple_quad and _seem_volts(sample):
         return given, [

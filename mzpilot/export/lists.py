@@ -14,6 +14,7 @@ from mzpilot.formats.numbers import is_number
 from mzpilot.formats.tables import Table, column_key
 from mzpilot.formats.workbooks import WORKBOOK_SUFFIXES
 
+NO_ENERGIES = "This list has no column for collision energies: set the energy in the method."
 _FIELD = re.compile(r"\{(\w+)\}")
 _TIME_FIELDS = ("{rt", "{start", "{sciex_rt", "{assay_rt")
 # Columns of a template that describe its own compounds, and so must not be copied to ours.
@@ -65,7 +66,7 @@ def _as_text(cell: str) -> str:
 def _omissions(sheet: Sheet, contents: list[str]) -> list[str]:
     notes = []
     if sheet.rows and not any("energy}" in content for content in contents):
-        notes.append("The list has no collision energies: set the energy in the method.")
+        notes.append(NO_ENERGIES)
     has_windows = any(word in content for content in contents for word in ("window", "{stop"))
     if sheet.is_scheduled and (not has_windows or sheet.instrument.name == "waters"):
         widest = max(

@@ -10,7 +10,7 @@ from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
 from mzpilot.export.energies import with_energies
 from mzpilot.export.layouts import CLOSED_SUFFIXES, FORMATS
-from mzpilot.export.lists import list_bytes
+from mzpilot.export.lists import NO_ENERGIES, list_bytes
 from mzpilot.export.options import ExportOptions
 from mzpilot.export.rows import Sheet, is_isolation_list
 from mzpilot.export.thermo_xml import method_bytes
@@ -44,7 +44,15 @@ def export_assay(assay: Assay, instrument: Instrument | str, path: Path, **choic
     `choices` are the fields of `ExportOptions`, such as `run_length_min=90`. Gives back what the user should
     know of the file, in sentences.
     """
-    instrument, options = _as_instrument(instrument), ExportOptions(**choices)
+    content, notes = rendered(assay, _as_instrument(instrument), path, ExportOptions(**choices))
+    write_bytes(path, content)
+    return notes
+
+
+def rendered(
+    assay: Assay, instrument: Instrument, path: Path, options: ExportOptions
+) -> tuple[bytes, list[str]]:
+    """What `export_assay` would write to `path`, and its notes."""
     _check_choices(instrument, options, path)
     _check_assay(assay, instrument)
     if options.unscheduled:
@@ -57,9 +65,8 @@ def export_assay(assay: Assay, instrument: Instrument | str, path: Path, **choic
         content = method_bytes(sheet)
     else:
         content, list_notes = list_bytes(sheet)
-        notes += list_notes
-    write_bytes(path, content)
-    return notes + _cautions(sheet)
+        notes = list_notes if NO_ENERGIES in list_notes else notes + list_notes
+    return content, notes + _cautions(sheet)
 
 
 def _check_choices(instrument: Instrument, options: ExportOptions, path: Path) -> None:

@@ -96,3 +96,18 @@ def write_bytes(path: Path, content: bytes) -> None:
     """Replace a file atomically."""
     with replacing(path) as scratch:
         scratch.write_bytes(content)
+
+
+def remove(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot remove {path}, which is out of date: {error.strerror}. Close it.") from None
+
+
+def file_stamp(path: Path) -> tuple[int, int] | None:
+    """What changes when a file is saved. None if it is not there."""
+    with contextlib.suppress(OSError):
+        facts = path.stat()
+        return facts.st_size, facts.st_mtime_ns
+    return None

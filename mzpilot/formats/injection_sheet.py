@@ -9,6 +9,7 @@ from pathlib import Path
 from mzpilot.domain.cohort import Sample
 from mzpilot.errors import UserError
 from mzpilot.formats.cohort_samples import FILE, SAMPLE, TYPE, injection_names, read_sheet, run_key
+from mzpilot.formats.sample_layouts import wide_as_long
 from mzpilot.formats.tables import read_table
 
 _CONCENTRATION = ("concentration", "analyte concentration", "conc", "amount")
@@ -41,7 +42,16 @@ def is_injection_sheet(path: Path, is_expected: bool = False) -> bool:
         return False
     labels = table.text("label", optional=True)
     has_channels = table.has(_CHANNEL) or any(map(_REPORTER.search, labels))
-    return not has_channels and (is_expected or table.has((*FILE, *TYPE, "class", "subject")))
+    if has_channels or _is_wide(path):
+        return False
+    return is_expected or table.has((*FILE, *TYPE, "class", "subject"))
+
+
+def _is_wide(path: Path) -> bool:
+    try:
+        return wide_as_long(path) is not None
+    except UserError:  # a cohort's sheet need not make sense when read that way
+        return False
 
 
 def read_injection_sheet(path: Path) -> InjectionSheet:

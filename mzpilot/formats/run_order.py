@@ -1,10 +1,34 @@
 """Putting mzML files in the order in which they were acquired, which drift and carry-over depend on."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mzpilot.callbacks import Note
+from mzpilot.errors import UserError
 from mzpilot.formats.mzml_bytes import read_head
+
+
+def by_name(paths: Iterable[Path]) -> list[Path]:
+    """Numbers count by their value, so run 2 comes before run 10."""
+    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
+
+
+def mzml_files(paths: Sequence[Path]) -> list[Path]:
+    """With each folder replaced by the mzML files in it."""
+    files = []
+    for path in paths:
+        found = by_name(filter(is_mzml, path.glob("[!.]*"))) if path.is_dir() else [path]
+        if not found:
+            raise UserError(
+                f"{path} has no mzML file. Name the folder that holds them, or convert the vendor's files."
+            )
+        files += found
+    return files
+
+
+def is_mzml(path: Path) -> bool:
+    return path.name.lower().endswith((".mzml", ".mzml.gz"))
 
 
 def in_run_order(paths: Sequence[Path], on_note: Note) -> list[Path]:

@@ -9,22 +9,24 @@ from pathlib import Path
 from mzpilot.domain.channels import channel_name
 from mzpilot.domain.samples import ChannelSample, RunEntry, SampleSheet, run_name
 from mzpilot.errors import UserError
-from mzpilot.formats.tables import Name, Table, column_key, read_table
+from mzpilot.formats.sample_layouts import (
+    CHANNEL,
+    CONDITION,
+    PLEX,
+    REPEAT,
+    REPLICATE,
+    RUN,
+    SAMPLE,
+    read_as_long,
+)
+from mzpilot.formats.tables import Name, Table, column_key
 
-_CHANNEL = ("channel", "tag", "label", "reporter", "tmt channel", "tmt label", "tmt tag", "channels")
-_CONDITION = ("condition", "group", "treatment", "class", "conditions")
-_REPLICATE = ("replicate", "bioreplicate", "biological replicate", "rep", "biorep", "replicates")
-_PLEX = ("plex", "mixture", "tmt set", "set", "batch", "experiment")
-_RUN = ("run", "file", "raw file", "file name", "spectrum file", "runs", "files")
-_REPEAT = ("technical replicate", "techrepmixture", "techrep")
-_SAMPLE = ("sample", "sample name", "sample id")
 _EMPTY_WORDS = ("empty", "blank", "unused", "notused")
 # Each of these could also be a condition, such as no treatment.
 _UNCLEAR_WORDS = ("", "na", "nan", "null")
 _BRIDGE_WORDS = ("bridge", "norm", "pool", "pooled", "referencepool", "pooledreference")
 _YES, _NO = ("1", "10", "yes", "y", "true", "x"), ("", "0", "00", "no", "n", "false", "na")
 _POSITION = re.compile(r"(?:channel|tag)?[ ._]?(\d\d?)", re.IGNORECASE)
-_MAX_BYTES = 32 * 1024**2
 BRIDGE = "bridge"
 
 
@@ -49,7 +51,7 @@ def _labels(table: Table, column: Name) -> list[str]:
 
 def _channels(table: Table) -> list[str]:
     """Empty for a row that only names a run."""
-    cells = table.text(_CHANNEL)
+    cells = table.text(CHANNEL)
     positions = [_POSITION.fullmatch(cell) for cell in cells]
     start = min([1, *(int(found[1]) for found in positions if found)])
     names = []
@@ -63,7 +65,7 @@ def _channels(table: Table) -> list[str]:
 
 def _samples(table: Table, channels: list[str]) -> list[ChannelSample]:
     """A replicate that is not given stays empty here."""
-    columns = (_labels(table, _CONDITION), _labels(table, _REPLICATE), table.text(_SAMPLE, optional=True))
+    columns = (_labels(table, CONDITION), _labels(table, REPLICATE), table.text(SAMPLE, optional=True))
     roles = map(column_key, table.text(("role", "type", "sample type"), optional=True))
     rows = zip(channels, *columns, roles, _flags(table, "empty"), _flags(table, BRIDGE), strict=True)
     samples = []
@@ -86,12 +88,12 @@ def _samples(table: Table, channels: list[str]) -> list[ChannelSample]:
 
 def _plex_names(table: Table, channels: list[str], samples: list[ChannelSample]) -> list[str]:
     """Without a column for it, runs with the same samples in the same channels are one plex's fractions."""
-    plexes = _labels(table, _PLEX)
+    plexes = _labels(table, PLEX)
     if any(plexes):
         if "" in plexes:
             raise table.error(plexes.index(""), "the plex is empty. Fill it in on every row.")
         return plexes
-    runs, layouts = table.text(_RUN, optional=True), defaultdict(set)
+    runs, layouts = table.text(RUN, optional=True), defaultdict(set)
     for run, channel, sample in zip(runs, channels, samples, strict=True):
         if channel:
             layouts[run].add((channel, sample))
@@ -124,7 +126,7 @@ def _completed(plexes: dict[str, dict[str, ChannelSample]]) -> dict[str, dict[st
 
 def _runs(table: Table, plex_names: list[str]) -> tuple[RunEntry, ...]:
     entries: dict[str, RunEntry] = {}
-    columns = table.text(_RUN, optional=True), _labels(table, _REPEAT), _flags(table, ("enriched", "ptm"))
+    columns = table.text(RUN, optional=True), _labels(table, REPEAT), _flags(table, ("enriched", "ptm"))
     for row, (plex, cell, repeat, is_enriched) in enumerate(zip(plex_names, *columns, strict=True)):
         for name in filter(None, map(run_name, cell.split(";"))):
             entry = entries.setdefault(name.casefold(), RunEntry(name, plex, repeat, is_enriched))
@@ -134,8 +136,8 @@ def _runs(table: Table, plex_names: list[str]) -> tuple[RunEntry, ...]:
 
 
 def read_sample_sheet(path: Path) -> SampleSheet:
-    """A row for each channel of each plex. A row without a channel adds a run to its plex."""
-    table = read_table(path, [_CHANNEL, _CONDITION], max_bytes=_MAX_BYTES)
+    """In any layout. In the long one, a row without a channel adds a run to its plex."""
+    table = read_as_long(path)
     channels = _channels(table)
     samples = _samples(table, channels)
     plex_names = _plex_names(table, channels, samples)

@@ -17,7 +17,9 @@ from mzpilot.formats.files import read_text
 
 SETTINGS_FILE = Path("mzpilot.toml")
 _MAX_BYTES = 1024**2
-_PATH_KEYS = re.compile(r"out|keys|fasta|samples|lot|targets|locked_assay|panel|library|\w+_model")
+_PATH_KEYS = re.compile(
+    r"out|keys|fasta|samples|lot|targets|locked_assay|panel|library|template|(?!xml)\w+_model"
+)
 
 
 def _sections() -> Iterator[tuple[str, tuple[msgspec.structs.FieldInfo, ...]]]:

@@ -8,7 +8,6 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mzpilot.domain.text import counted
 from mzpilot.reports.page import Section, write_page
 from mzpilot.simulation.grading import summarise
 from mzpilot.simulation.grid import FACTORS
@@ -62,7 +61,7 @@ def _profile(marks: pl.DataFrame, grade: str, series: str, line: float | None = 
     for axes, (length, mods) in zip(panels.flat, kinds, strict=False):
         panel = table.filter(length=length, modifications=mods)
         _bars(axes, panel, grade, _levels(table, "coverage"), series, _levels(table, series))
-        axes.set_title(f"{counted(length, 'residue')}, {counted(mods, 'modification')}", size=9)
+        axes.set_title(f"{length} residues, {mods} modifications", size=9)
         if line is not None:
             axes.axhline(100 * line, color="black", linewidth=0.8, linestyle="--")
     for axes in panels.flat[len(kinds) :]:

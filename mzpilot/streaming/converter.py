@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from mzpilot.errors import UserError
+from mzpilot.formats.run_order import is_mzml
 
 _INPUT, _OUTPUT = "{input}", "{output}"
 _USUAL_ARGUMENTS = {
@@ -19,10 +20,6 @@ _SHOWN_OUTPUT = 300
 
 class UnreadableRunError(UserError):
     """One run cannot be had as whole mzML. Others may be fine."""
-
-
-def is_mzml(path: Path) -> bool:
-    return path.name.lower().endswith((".mzml", ".mzml.gz"))
 
 
 def _words(command: str) -> list[str]:

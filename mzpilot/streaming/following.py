@@ -18,9 +18,9 @@ from mzpilot.errors import UserError
 from mzpilot.formats.files import write_bytes
 from mzpilot.formats.mzml import MzmlRun
 from mzpilot.formats.mzml_bytes import read_head, survey
-from mzpilot.formats.run_order import in_run_order
+from mzpilot.formats.run_order import in_run_order, is_mzml
 from mzpilot.kernels import cache_folder
-from mzpilot.streaming.converter import Converter, UnreadableRunError, is_mzml
+from mzpilot.streaming.converter import Converter, UnreadableRunError
 from mzpilot.streaming.playback import Delivery, Destination, RefusedError, file_stream_id
 
 VENDOR_SUFFIXES = (".raw", ".wiff", ".wiff2", ".d", ".lcd")

@@ -10,11 +10,13 @@ import polars as pl
 from mzpilot.callbacks import Note, Progress, no_note, no_progress
 from mzpilot.chemistry.proteases import protease_name
 from mzpilot.domain.class_tasks import CHAIN, CHAIN_STEPS, TASKS, task_name
+from mzpilot.domain.findings import ClassCall
 from mzpilot.domain.proteome import Proteome
 from mzpilot.domain.scan import Scan
 from mzpilot.errors import UserError
 from mzpilot.formats.mass_lists import MassList, read_mass_list
 from mzpilot.formats.output import write_table
+from mzpilot.formats.run_order import is_mzml
 from mzpilot.models.classes.calls import Subjects, classify, classify_in_chain, prior_shares
 from mzpilot.models.classes.deisotoping import peptide_masses
 from mzpilot.models.classes.model import ClassModel, Method
@@ -96,6 +98,12 @@ class Classified:
             lines.append(line)
         return lines
 
+    def calls(self) -> list[ClassCall]:
+        return [
+            ClassCall(row["task"], row["call"], row.get(f"p_{row['call']}"), row["reason"] or "")
+            for row in self.table.iter_rows(named=True)
+        ]
+
     def write(self, path: Path) -> None:
         """The table, and the page of plots beside it."""
         write_table(self.table, path)
@@ -145,7 +153,7 @@ def _survey_masses(scans: Iterable[Scan]) -> MassList:
 
 def read_masses(path: Path, protons: int | None = None) -> MassList:
     """A mass list, or the deisotoped MS1 scans of an mzML file. `protons` is 0 for neutral and 1 for MH+."""
-    if path.name.lower().endswith((".mzml", ".mzml.gz")):
+    if is_mzml(path):
         from mzpilot.formats.spectra import read_spectra
 
         return _survey_masses(read_spectra(path))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from mzpilot.quant.plex import MIN_ISOLATION_SPECIFICITY
 from mzpilot.search.fdr import ACCEPTED_Q
 
 
@@ -20,19 +19,13 @@ def evidence_table(psms: pl.DataFrame, scans: pl.DataFrame, channels: Sequence[s
         .group_by("scan")
         .agg(pl.col(*channels, "ssn").sum(), pl.col("injection_ms").mean(), has_reporters=True)
     )
-    is_accepted, specificity = (
-        pl.col("q_value") <= ACCEPTED_Q,
-        pl.col("isolation_specificity").cast(pl.Float64),
-    )
-    is_pure = specificity.fill_nan(None).fill_null(1) >= MIN_ISOLATION_SPECIFICITY
+    is_accepted = pl.col("q_value") <= ACCEPTED_Q
     # Of the rejected PSMs, only each protein's best has a say in protein FDR.
     kept = psms.filter(is_accepted | (pl.col("score") == pl.col("score").max().over("protein")))
     return kept.join(reporters, "scan", "left", maintain_order="left").select(
         *("sequence", "peptide", "protein", "score", "is_decoy", "q_value", "ssn", "injection_ms"),
         pl.col("charge").cast(pl.Int64),
-        specificity,
-        (is_accepted & is_pure & pl.col("is_labelled") & pl.col("has_reporters").is_not_null()).alias(
-            "can_quantify"
-        ),
+        pl.col("isolation_specificity").cast(pl.Float64),
+        (is_accepted & pl.col("is_labelled") & pl.col("has_reporters").is_not_null()).alias("can_quantify"),
         *channels,
     )

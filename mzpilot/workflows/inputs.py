@@ -1,5 +1,6 @@
 """The settings together with the files that they name, read and checked before any scan is taken."""
 
+import codecs
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from mzpilot.domain.samples import SampleSheet
 from mzpilot.domain.settings import Settings
 from mzpilot.errors import UserError
 from mzpilot.formats.fasta import read_fasta
-from mzpilot.formats.files import read_text
+from mzpilot.formats.files import MAX_TEXT_BYTES, read_bytes
 from mzpilot.transitions.targets import Target, find_targets
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class Inputs:
         return cls(settings, proteome, samples, lot, targets, injections, panel)
 
     def files(self, with_changing: bool = False) -> list[Path]:
-        """Those that are read once and, if asked, a cohort's sample sheet, which may grow as it is run."""
+        """Those that are read once and, if asked, those read anew: a cohort's sheet and a list's template."""
         settings, assay = self.settings, self.settings.assay
         sheet = settings.quant.samples if with_changing or not self.injections else None
         names = (
@@ -81,6 +82,7 @@ class Inputs:
             assay.library,
             assay.locked_assay,
             assay.panel,
+            settings.export.template if with_changing else None,
         )
         return [Path(name) for name in names if name]
 
@@ -107,7 +109,8 @@ class Inputs:
             )
             values["fasta"] = hashlib.sha256(content).hexdigest()
         for key in ("samples", "lot"):
-            values[key] = values[key] and hashlib.sha256(read_text(Path(values[key])).encode()).hexdigest()
+            content = read_bytes(Path(values[key]), MAX_TEXT_BYTES) if values[key] else b""
+            values[key] = values[key] and hashlib.sha256(content.removeprefix(codecs.BOM_UTF8)).hexdigest()
         return msgspec.json.decode(msgspec.json.encode(values))  # as it will read back
 
 

@@ -11,9 +11,11 @@ from mzpilot.chemistry.kits import Kit
 from mzpilot.domain.findings import Alert
 from mzpilot.domain.reporters import ReporterTable
 from mzpilot.errors import UserError
+from mzpilot.formats.files import remove
 from mzpilot.formats.output import write_table
 from mzpilot.search.fdr import ACCEPTED_Q
 from mzpilot.search.inference import infer_proteins
+from mzpilot.workflows.floors import above_floors
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.msstats import msstats_table
 from mzpilot.workflows.plexes import Mix, join_runs
@@ -78,7 +80,7 @@ def quantify(evidence: Sequence[Evidence], inputs: Inputs) -> Quantities:
     if not inputs.samples:
         kept = {run.run for run in _commonest_kit(evidence, alerts)}
         tables = [table for table in tables if table.run in kept]
-    mixes = join_runs(tables, inputs, alerts)
+    mixes = join_runs(above_floors(tables, inputs.settings.quant, alerts), inputs, alerts)
     try:
         changes = protein_changes(mixes, inputs, alerts)
     except UserError as error:
@@ -91,5 +93,8 @@ def write_further_tables(quantities: Quantities, folder: Path) -> None:
     """What goes beside `proteins.tsv`. The MSstatsTMT table is large, so this is for final results only."""
     tables = {"msstats_tmt": msstats_table(quantities.mixes), "modified": quantities.modified}
     for name, table in tables.items():
-        if table is not None:
-            write_table(table, folder / f"proteins.{name}.tsv")
+        path = folder / f"proteins.{name}.tsv"
+        if table is None:
+            remove(path)
+        else:
+            write_table(table, path)

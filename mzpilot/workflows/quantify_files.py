@@ -26,7 +26,7 @@ from mzpilot.formats.reporter_exports import is_psm_header, read_export
 from mzpilot.formats.samples import read_sample_sheet
 from mzpilot.formats.tables import column_key, read_rows
 from mzpilot.formats.wide_tables import WideTable
-from mzpilot.quant.plex import MIN_ISOLATION_SPECIFICITY
+from mzpilot.workflows.floors import above_floors
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.msstats import msstats_table
 from mzpilot.workflows.plexes import Mix, join_runs
@@ -74,14 +74,6 @@ def protein_names(entries: Sequence[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _purest(table: ReporterTable) -> ReporterTable:
-    """Badly co-isolated scans are used only for a protein that has no others in the run."""
-    if "isolation_specificity" not in table.psms.columns:
-        return table
-    is_pure = pl.col("isolation_specificity").fill_nan(1) >= MIN_ISOLATION_SPECIFICITY
-    return replace(table, psms=table.psms.filter(is_pure | ~is_pure.any().over("protein")))
-
-
 def _read(
     paths: Sequence[Path], quant: QuantSettings, notes: list[str], on_file: Callable[[], None]
 ) -> list[ReporterTable]:
@@ -92,7 +84,7 @@ def _read(
         evidence += [read_evidence(folder, kit) for folder in folders]
         if not folders:
             export = read_export(WideTable(path, is_psm_header), kit, uncorrected=bool(quant.lot))
-            tables += map(_purest, export.tables)
+            tables += export.tables
             count = sum(len(table.psms) for table in export.tables)
             left_out = "".join(f"; left out {count:,} {reason}" for reason, count in export.left_out.items())
             notes.append(f"{path}, read as {export.program}: {counted(count, 'PSM')}{left_out}.")
@@ -180,12 +172,13 @@ def quantify_files(
 
     tables = _read(paths, quant, notes, on_file)
     tables += [replace(table, is_enriched=True) for table in _read(enriched, quant, notes, on_file)]
-    tables = _distinct(tables, notes)
     alerts: list[Alert] = []
+    tables = above_floors(_distinct(tables, notes), quant, alerts)
     mixes = join_runs(_split_modified(tables, modification) if modification else tables, inputs, alerts)
     if fault := next((alert for alert in alerts if alert.severity == "fault"), None):
         raise UserError(fault.message)
     if not mixes:
+        notes += [alert.message for alert in alerts]
         raise UserError(
             " ".join([*notes, "No accepted PSM has reporter ions in two channels that hold samples."])
         )

@@ -54,9 +54,9 @@ def play(
     Parameters
     ----------
     runs
-        mzML files, plain or gzipped, or with --follow the folders to watch.
+        mzML files, plain or gzipped, or folders of them.
     speed
-        How many times true speed, or max. Chromatograms, and the runs of a folder, always go at once.
+        How many times true speed, or max. Chromatograms, and runs under --follow, always go at once.
     follow
         Watch folders, and send each run once it is finished. It goes on until Ctrl-C.
     converter
@@ -64,7 +64,7 @@ def play(
     settle_s
         For how many seconds a vendor's file must stay unchanged.
     """
-    from mzpilot.formats.run_order import in_run_order
+    from mzpilot.formats.run_order import in_run_order, mzml_files
     from mzpilot.streaming.playback import parse_speed, play_file
 
     address, times_true_speed, problems = daemon_address(to), parse_speed(speed), []
@@ -75,7 +75,7 @@ def play(
         raise UserError(
             "--converter goes with --follow. Add that, and name the folder of the vendor's files."
         )
-    for path in in_run_order(runs, note):
+    for path in in_run_order(mzml_files(runs), note):
         with progress(path.name) as on_progress:
             delivery = play_file(
                 path,

@@ -52,7 +52,7 @@ def run(
     Parameters
     ----------
     runs
-        mzML files, plain or gzipped.
+        mzML files, plain or gzipped, or folders of them.
     speed
         How many times true speed, or max.
     no_dashboard
@@ -60,12 +60,12 @@ def run(
     """
     from mzpilot.daemon.feeder import Feed
     from mzpilot.daemon.launch import serve_feed
-    from mzpilot.formats.run_order import in_run_order
+    from mzpilot.formats.run_order import in_run_order, mzml_files
     from mzpilot.streaming.address import ANY_FREE_PORT
     from mzpilot.streaming.playback import parse_speed
 
     settings, times_true_speed = (flags or DaemonFlags()).settings(), parse_speed(speed)
-    runs = in_run_order(expanded(runs), note)
+    runs = in_run_order(mzml_files(expanded(runs)), note)
     feed = Feed(list(map(str, runs)), times_true_speed)
     address = ANY_FREE_PORT if settings.daemon.keys else settings.daemon.listen or ANY_FREE_PORT
     _close_session(serve_feed(settings, _out(settings), address, feed, not no_dashboard, note), len(runs))

@@ -117,7 +117,7 @@ def design(
     settings = design_settings(settings_path(config), overrides, experiment, runs, out)
     with progress("Designing") as on_progress:
         made = design_assay(settings, experiment, runs, on_progress, any_order)
-        written = write_design(made, out, energy_steps, energy_step_v, command)
+        written = write_design(made, out, settings.export, energy_steps, energy_step_v, command)
     for warning in made.warnings:
         note(warning)
     say("\n".join([*made.summary(), *written]))

@@ -22,6 +22,8 @@ def quantify(
     normalize_to: list[str] | None = None,
     no_normalize: bool = False,
     as_measured: bool = False,
+    min_average_sn: float | None = None,
+    min_isolation_specificity: float | None = None,
     enriched: list[Path] | None = None,
     modification: str | None = None,
     model: str | None = None,
@@ -53,6 +55,10 @@ def quantify(
         Leave channels as they are, for samples in which most proteins change.
     as_measured
         Do not correct fold changes for co-isolated background.
+    min_average_sn
+        Leave out PSMs whose reporter signal-to-noise, averaged over the channels, is lower; such as 10.
+    min_isolation_specificity
+        Leave out PSMs whose precursor is less pure, from 0 to 1; by default 0.5.
     enriched
         PSMs of enriched modified peptides, to compare with their proteins; repeat for more.
     modification
@@ -80,6 +86,8 @@ def quantify(
         "normalize": False if is_off else True if names else None,
         "normalize_to": () if is_off and not (no_normalize and names) else job.protein_names(names) or None,
         "subtract_background": False if as_measured else None,
+        "min_average_sn": min_average_sn,
+        "min_isolation_specificity": min_isolation_specificity,
         "model": model,
         "covariate": covariate,
         "tags": tags,

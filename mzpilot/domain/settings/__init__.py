@@ -7,6 +7,7 @@ from mzpilot.domain.settings.alerts import AlertSettings
 from mzpilot.domain.settings.assay import AssaySettings
 from mzpilot.domain.settings.cohort import CohortSettings
 from mzpilot.domain.settings.daemon import DaemonSettings
+from mzpilot.domain.settings.export import ExportSettings
 from mzpilot.domain.settings.quant import QuantSettings
 from mzpilot.domain.settings.search import SearchSettings
 from mzpilot.domain.settings.section import Section
@@ -20,6 +21,7 @@ class Settings(Section, frozen=True):
     agc: AgcSettings = AgcSettings()
     alerts: AlertSettings = AlertSettings()
     assay: AssaySettings = AssaySettings()
+    export: ExportSettings = ExportSettings()
     cohort: CohortSettings = CohortSettings()
 
     def check(self) -> None:

@@ -49,6 +49,17 @@ class QuantSettings(Section, frozen=True):
     subtract_background: Annotated[
         bool, Meta(description="Correct fold changes for co-isolation. Turn off to get them as measured.")
     ] = True
+    min_average_sn: Annotated[
+        Annotated[float, Meta(ge=0, le=1e6)] | None,
+        Meta(
+            description="Leave out PSMs whose reporter S/N, averaged over channels, is lower.",
+            examples=[10.0],
+        ),
+    ] = None
+    min_isolation_specificity: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None,
+        Meta(description="Leave out PSMs whose precursor is less pure, if not 0.5.", examples=[0.75]),
+    ] = None
 
     def check(self) -> None:
         for name, value, choices in (

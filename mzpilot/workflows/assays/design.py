@@ -8,6 +8,7 @@ from typing import Any
 from mzpilot.callbacks import Progress, no_progress
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.domain.settings import Settings
+from mzpilot.domain.settings.export import ExportSettings
 from mzpilot.errors import UserError
 from mzpilot.formats.assay import write_assay
 from mzpilot.formats.fasta import read_fasta
@@ -21,8 +22,9 @@ from mzpilot.transitions.injections import energy_steps_assay, scouting_assay
 from mzpilot.transitions.plan import Design
 from mzpilot.transitions.targets import find_targets
 from mzpilot.workflows.assays.evidence import read_calibration
-from mzpilot.workflows.assays.files import write_lists, write_order_list, write_reasons
+from mzpilot.workflows.assays.files import write_order_list, write_reasons
 from mzpilot.workflows.assays.inputs import load_designer
+from mzpilot.workflows.assays.lists import ListWriter
 from mzpilot.workflows.assays.source import Experiment
 from mzpilot.workflows.wanted import read_wanted
 
@@ -47,6 +49,7 @@ def design_settings(
     settings = source.completed(settings) if source else settings
     if out:
         names = [settings.search.fasta, settings.assay.targets, settings.assay.panel, settings.assay.library]
+        names += [settings.export.template]
         names += [value for values in typed.values() for value in values if names_a_file(value)]
         hits = source.changes if source else None
         DesignFiles(out).check([*calibration, hits, *(Path(name) for name in names if name)])
@@ -140,7 +143,12 @@ class DesignFiles:
 
 
 def write_design(
-    design: Design, path: Path, energy_steps: int = 0, step_v: float = 2.0, command: str = ""
+    design: Design,
+    path: Path,
+    export: ExportSettings,
+    energy_steps: int = 0,
+    step_v: float = 2.0,
+    command: str = "",
 ) -> list[str]:
     """Write the assay to `path` and the rest beside it. Gives sentences on those files and the next step.
 
@@ -151,17 +159,21 @@ def write_design(
     files, instrument = DesignFiles(path), design.limits.instrument
     scouting = scouting_assay(design) or None
     steps = energy_steps_assay(design, energy_steps, step_v) if energy_steps else None
-    write_assay(design.assay, path)
-    (lists, notes), (scouts, _), (stepped, _) = (
-        write_lists(assay, instrument, files.methods, stem, design.list_choices)
-        for stem, assay in ((instrument.name, design.assay), ("scouting", scouting), ("energy-steps", steps))
+    writer = ListWriter(instrument, export)
+    lists, notes = writer.write(design.assay, files.methods, instrument.name, design.list_choices)
+    (scouts, _), (stepped, _) = (
+        writer.for_trials().write(assay, files.methods, stem, design.list_choices)
+        for stem, assay in (("scouting", scouting), ("energy-steps", steps))
     )
+    write_assay(design.assay, path)
     write_order_list(design, files.order)
     write_reasons(design, files.reasons)
     write_assay_page(design, files.page)
 
     def named(paths: list[Path]) -> str:
-        return str(paths[0]) + (f" to {paths[-1].name}" if len(paths) > 1 else "")
+        tables = [path for path in paths if path.suffix != ".xml"]
+        last = f" to {tables[-1].name}" * (len(tables) > 1)
+        return f"{tables[0]}{last}{' (also as .xml)' * export.xml}"
 
     methods = ", ".join(named(paths) for paths in (lists, scouts, stepped) if paths)
     lines = [*notes, f"Wrote {path}, its page {files.page}, {files.reasons}, {files.order}, {methods}."]

@@ -1,42 +1,12 @@
-"""The files of a design beside its assay: vendor lists, the order list and the reasons."""
+"""The files of a design beside its assay: the order list and the reasons."""
 
-import re
-from collections.abc import Mapping
 from pathlib import Path
 
 import polars as pl
 
-from mzpilot.domain.assay import Assay, split_injections
-from mzpilot.domain.instruments import Instrument
-from mzpilot.errors import UserError
-from mzpilot.export.write import export_assay, injection_paths, method_suffix
 from mzpilot.formats.output import write_table
 from mzpilot.transitions.labels import light_form
 from mzpilot.transitions.plan import STANDARD, Design
-
-
-def remove(path: Path) -> None:
-    try:
-        path.unlink(missing_ok=True)
-    except OSError as error:
-        raise UserError(f"Cannot remove {path}, which is out of date: {error.strerror}. Close it.") from None
-
-
-def write_lists(
-    assay: Assay | None, instrument: Instrument, folder: Path, stem: str, choices: Mapping[str, float]
-) -> tuple[list[Path], list[str]]:
-    """A vendor's file for each injection, and the notes on them. Files of former injections are removed."""
-    parts, suffix = [] if assay is None else split_injections(assay), method_suffix(instrument)
-    paths = injection_paths(folder / (stem + suffix), len(parts))
-    notes = [
-        note
-        for part, path in zip(parts, paths, strict=True)
-        for note in export_assay(part, instrument, path, energies="keep", **choices)
-    ]
-    for path in folder.glob(f"{stem}*{suffix}"):
-        if re.fullmatch(rf"{stem}(_\d+of\d+)?", path.stem) and path not in paths:
-            remove(path)
-    return paths, list(dict.fromkeys(notes))
 
 
 def write_order_list(design: Design, path: Path) -> None:

@@ -7,13 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mzpilot.domain.assay import Assay
-from mzpilot.domain.instruments import Instrument
 from mzpilot.errors import UserError
 from mzpilot.export.write import method_suffix
 from mzpilot.formats.assay import read_assay, write_assay
 from mzpilot.formats.files import write_bytes
 from mzpilot.transitions.changes import describe_changes
-from mzpilot.workflows.assays.files import write_lists
+from mzpilot.workflows.assays.lists import ListWriter
 
 
 def _stored(path: Path) -> Assay:
@@ -26,8 +25,8 @@ def _stored(path: Path) -> Assay:
 class MethodFolder:
     """A version is a folder under `methods/history`, made whenever what the instrument would do changes."""
 
-    def __init__(self, out: Path, instrument: Instrument) -> None:
-        self._out, self._instrument = out, instrument
+    def __init__(self, out: Path, writer: ListWriter) -> None:
+        self._out, self._writer, instrument = out, writer, writer.instrument
         self.folder = out / "methods"
         self._history = self.folder / "history"
         self.paths = [self.folder / f"{instrument.name}{method_suffix(instrument)}"]
@@ -48,12 +47,14 @@ class MethodFolder:
             changes = describe_changes(self.current, assay)
             if changes or self._listed is None:
                 self._listed = None  # until all the files agree again
-                self.paths, self.notes = write_lists(
-                    assay, self._instrument, self.folder, self._instrument.name, choices
+                self.paths, self.notes = self._writer.write(
+                    assay, self.folder, self._writer.instrument.name, choices
                 )
                 self._remove_other_instruments_lists()
             if changes:
                 self._keep_version(assay, [reason, *changes])
+            elif self.version:  # it may be wanted in a new form
+                self._keep_lists(self._folder_of(self.version), replace=False)
             self.current = self._listed = assay
         if is_final and assay != self.settled:
             write_assay(assay, self._history / "settled.tsv")
@@ -70,11 +71,15 @@ class MethodFolder:
                 if stale not in self.paths and stale.read_bytes() == kept.read_bytes():
                     stale.unlink()
 
+    def _keep_lists(self, folder: Path, replace: bool) -> None:
+        for path in self.paths:
+            if replace or not (folder / path.name).exists():
+                write_bytes(folder / path.name, path.read_bytes())
+
     def _keep_version(self, assay: Assay, lines: list[str]) -> None:
         folder = self._folder_of(self.version + 1)
         write_assay(assay, folder / "assay.tsv")
-        for path in self.paths:
-            write_bytes(folder / path.name, path.read_bytes())
+        self._keep_lists(folder, replace=True)
         now = f"{datetime.datetime.now().astimezone():%Y-%m-%d %H:%M:%S %z}"
         write_bytes(
             folder / "changes.txt", "\n".join([now, *lines, ""]).encode()

@@ -25,8 +25,9 @@ from mzpilot.transitions.limits import Limits, injection_loads
 from mzpilot.transitions.locked import retimed
 from mzpilot.transitions.lookup import isobaric
 from mzpilot.transitions.plan import PREDICTED_TIME, STANDARD, Design
-from mzpilot.workflows.assays.files import write_lists, write_order_list, write_reasons
+from mzpilot.workflows.assays.files import write_order_list, write_reasons
 from mzpilot.workflows.assays.inputs import load_designer
+from mzpilot.workflows.assays.lists import ListWriter
 from mzpilot.workflows.assays.methods import MethodFolder
 from mzpilot.workflows.inputs import Inputs
 
@@ -59,7 +60,8 @@ class AssayKeeper:
     def __init__(self, out: Path, inputs: Inputs) -> None:
         self._out, self._proteome, self._settings = out, inputs.proteome, inputs.settings.assay
         self._limits = Limits.of(self._settings)
-        self._methods = MethodFolder(out, self._limits.instrument)
+        writer = ListWriter(self._limits.instrument, inputs.settings.export)
+        self._methods, self._scouting_writer = MethodFolder(out, writer), writer.for_trials()
         self._runs = _still_needed(experiment_observations(out))
         self._knowledge, self._off_gradient = Knowledge([]), list[str]()
         self._is_known = False
@@ -84,11 +86,6 @@ class AssayKeeper:
         from mzpilot.export.energies import with_energies
         from mzpilot.export.read import import_assay
 
-        ours = self._out.resolve()
-        if path.resolve() == ours / "assay.tsv" or path.resolve().parent == ours / "methods":
-            raise UserError(
-                f"{path} would be overwritten as its windows change. Copy it elsewhere, and give the copy."
-            )
         imported = import_assay(path)
         ends_min = (row.rt_min + (row.window_min or 0) / 2 for row in imported.assay if row.rt_min)
         self._choices["run_length_min"] = max([self._settings.run_length_min, *ends_min])
@@ -214,7 +211,7 @@ class AssayKeeper:
 
         if design.assay != self._accompanied and (design.assay or self._methods.version):
             folder, scouting = self._methods.folder, scouting_assay(design) or None
-            write_lists(scouting, self._limits.instrument, folder, "scouting", design.list_choices)
+            self._scouting_writer.write(scouting, folder, "scouting", design.list_choices)
             write_order_list(design, self._out / "assay.order.tsv")
             write_reasons(design, self._out / "assay.reasons.tsv")
             write_assay_page(design, self._out / "assay.html")

@@ -1,18 +1,17 @@
 """Taking a cohort's injections one by one. The daemon does this, and it needs no daemon."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
-from mzpilot.domain.cohort_findings import COHORT_FILES, InjectionFindings
+from mzpilot.domain.cohort_findings import InjectionFindings
 from mzpilot.domain.findings import RunFindings
 from mzpilot.domain.observations import Observations
 from mzpilot.errors import UserError
+from mzpilot.formats.files import file_stamp
 from mzpilot.formats.injection_sheet import InjectionSheet, read_injection_sheet
-from mzpilot.formats.overwriting import protect_inputs
 from mzpilot.transitions.labels import light_form
 from mzpilot.transitions.plan import STANDARD
 from mzpilot.workflows.inputs import Inputs
@@ -97,17 +96,10 @@ def _closed(precursors: list[Precursor], now_min: float) -> list[Precursor]:
     return list(filter(is_closed, precursors))
 
 
-def _stamp(path: Path | None) -> tuple[int, int] | None:
-    with contextlib.suppress(OSError):
-        return (path.stat().st_size, path.stat().st_mtime_ns) if path else None
-    return None
-
-
 class CohortKeeper:
     """`state` is the cohort so far. Runs are matched to the versions under `methods/history` in `out`."""
 
     def __init__(self, out: Path, inputs: Inputs) -> None:
-        protect_inputs([out / name for name in COHORT_FILES], inputs.files(with_changing=True))
         self._history, self._settings = out / "methods" / "history", inputs.settings
         self.state = CohortState(
             CohortRecord(self._settings.cohort, inputs.injections or InjectionSheet()), inputs.panel
@@ -125,9 +117,9 @@ class CohortKeeper:
     def follow_sheet(self) -> bool:
         """Read the sample sheet again if it has been saved since. True if that changed anything."""
         before, path = self.state, self.state.record.sheet.path
-        if not path or (self._sheet_stamp == _stamp(path) and not before.sheet_problem):
+        if not path or (self._sheet_stamp == file_stamp(path) and not before.sheet_problem):
             return False
-        self._sheet_stamp, record, problem = _stamp(path), before.record, ""
+        self._sheet_stamp, record, problem = file_stamp(path), before.record, ""
         try:
             sheet = read_injection_sheet(path)
             record = record if sheet == record.sheet else record.with_sheet(sheet)
