@@ -1,16 +1,22 @@
 """Compiling Numba kernels once per user, and the per-user cache folder."""
 
+import contextlib
 import functools
 import hashlib
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-# Called once, when the first kernel turns out not to be in the cache.
+# Called once, before the first kernel that is not in the cache is compiled.
 on_first_compile: list[Callable[[], None]] = []
+_TURN_PATIENCE_S = 60
+
+
+class _NotCachedError(Exception):
+    pass
 
 
 def cache_folder() -> Path:
@@ -36,6 +42,32 @@ def kernel_cache(package: Path) -> Path:
     return cache_folder() / "kernels" / f"{package.name}-{digest}"
 
 
+def _only_from_cache(function: Callable[..., Any]) -> contextlib.AbstractContextManager[None]:
+    """Within this, Numba raises `_NotCachedError` where it would begin to compile the function."""
+    from numba.core import event
+
+    class Refusal(event.Listener):
+        def on_start(self, event: Any) -> None:
+            if event.data["dispatcher"].py_func is function:
+                raise _NotCachedError
+
+        def on_end(self, event: Any) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Refusal())
+
+
+@contextlib.contextmanager
+def _in_turn(lock: Path) -> Iterator[None]:
+    """The daemon's processes start together. One compiles a kernel, and the others then find it cached."""
+    import filelock
+
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):  # the cache is read-only, or the other process is stuck
+            held.enter_context(filelock.FileLock(lock).acquire(_TURN_PATIENCE_S, poll_interval=0.01))
+        yield
+
+
 def kernel(signature: str) -> Callable[[Function], Function]:
     """Compile a function when its module is imported, so that no scan ever waits for the compiler.
 
@@ -50,16 +82,19 @@ def kernel(signature: str) -> Callable[[Function], Function]:
         return numba.types.Array(item, dimensions, "C", readonly=True)
 
     parsed = eval(signature, {**vars(numba.types), "ro": read_only})  # as Numba reads its own signatures
+    compiled = numba.njit(parsed, cache=True, nogil=True, error_model="numpy")
 
     def compile_function(function: Function) -> Function:
-        previous = config.CACHE_DIR
-        config.CACHE_DIR = str(kernel_cache(Path(inspect.getfile(function)).parent))
+        folder = kernel_cache(Path(inspect.getfile(function)).parent)
+        previous, config.CACHE_DIR = config.CACHE_DIR, str(folder)
         try:
-            compiled = numba.njit(parsed, cache=True, nogil=True, error_model="numpy")(function)
+            with contextlib.suppress(_NotCachedError), _only_from_cache(function):
+                return cast(Function, compiled(function))
+            while on_first_compile:
+                on_first_compile.pop()()
+            with _in_turn(folder / f"{function.__name__}.lock"):
+                return cast(Function, compiled(function))
         finally:
             config.CACHE_DIR = previous
-        while compiled.stats.cache_misses and on_first_compile:
-            on_first_compile.pop()()
-        return cast(Function, compiled)
 
     return compile_function

@@ -32,12 +32,12 @@ def search(
     settings = (flags or SearchFlags()).settings()
     protect_inputs([out], [spectra, Path(settings.search.fasta or spectra)])
     read_spectra(spectra)  # refuses a bad file before the slow imports
-    from mzpilot.formats.output import write_table
-    from mzpilot.workflows.search_file import search_file
-
     with progress(spectra.name) as on_progress:
+        from mzpilot.formats.output import write_table
+        from mzpilot.workflows.search_file import search_file
+
         found = search_file(spectra, settings, on_progress=on_progress)
-    write_table(found.psms, out)
+        write_table(found.psms, out)
     for alert in found.alerts:
         note(alert.summary())
     next_step = " Next, give it to 'mzpilot quantify'." * ("is_labelled" in found.psms.columns)
