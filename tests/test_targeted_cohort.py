@@ -44,7 +44,7 @@ from mzpilot.workflows.records import RunInfo
 from mzpilot.workflows.results import RunResult
 from mzpilot.workflows.targeted.keeper import Arrival, CohortKeeper
 from mzpilot.workflows.targeted.setup import open_experiment
-from mzpilot.workflows.targeted.traces import srm_channels
+from mzpilot.workflows.targeted.traces import prm_channels, srm_channels
 from mzpilot.workflows.verdict import run_findings
 
 SPEC = CohortSpec(
@@ -183,6 +183,32 @@ def test_blanks_pools_calibrants_and_markers(tmp_path):
     assert len(msstats) == 4 * len(assay) and set(msstats["IsotopeLabelType"]) == {"L", "H"}
     back = read_cohort(bench.out / "cohort.tsv")
     assert back.light == pytest.approx(bench.keeper.state.cohort.light, nan_ok=True, rel=1e-6)
+
+
+@pytest.mark.parametrize("assay", [ASSAY, LIGHT], ids=["heavy", "light"])
+def test_a_sample_that_lost_its_fibrinogen_has_clotted(tmp_path, assay):
+    bench = Bench(
+        tmp_path, tuple(replace(row, protein="FGB") if row.protein == PROTEINS[0] else row for row in assay)
+    )
+    first, *_ = (bench.inject() for _ in range(6))
+    assert "earlier samples" in first.run_findings.why_not_checked["clotting"]
+    clotted = bench.inject(amounts={"FGB": 0.1})
+    assert codes(clotted) == {"clotting": "warning"}
+    assert clotted.findings.fibrinogen_fold == pytest.approx(0.1, abs=0.03)
+    assert "clotting" in codes(bench.inject(amounts={"FGB": 0}))
+    for how in ({"amounts": {"FGB": 0.5}}, {"amounts": {"FGB": 8}}, {"load": 0.15}):
+        assert "clotting" not in codes(bench.inject(**how))
+
+
+@pytest.mark.parametrize("offset_ppm", [0, -9, 45])
+def test_prm_shows_its_mass_offset_and_srm_says_that_it_cannot(tmp_path, offset_ppm):
+    run = SimulatedRun(RunSpec(0, "prm", "none", duration_min=4, n_proteins=3, mass_offset_ppm=offset_ppm))
+    bench = Bench(tmp_path, run.assay, instrument="exploris")
+    srm = bench.inject()
+    assert srm.run_findings.why_not_checked["mass accuracy"] == "the run has no spectra"
+    prm = bench.keeper.add(replace(srm.arrival, channels=prm_channels(run)))
+    assert prm.findings.mass_offset_ppm == pytest.approx(offset_ppm, abs=1.5)
+    assert ("mass-offset" in codes(prm)) == bool(offset_ppm)
 
 
 def test_the_sheet_is_read_again_and_changes_earlier_verdicts(tmp_path):

@@ -85,6 +85,13 @@ def test_a_spray_that_is_back_for_single_scans_has_not_recovered():
     assert simulated().edited(sputter).at(2.5).alert("spray-loss").until_min is None
 
 
+def test_a_gradient_that_ends_soon_after_a_dropout_is_no_relapse():
+    recovered = simulated().edited(dimmed(1.0, 1.3))
+    ended = recovered.edited(dimmed(2.0, names=["ion_current"]))
+    assert ended.alert("spray-loss").until_min == pytest.approx(1.3, abs=0.04)
+    assert recovered.edited(dimmed(2.0)).alert("spray-loss").until_min is None
+
+
 def test_peptides_that_stop_while_the_air_is_still_ionised_are_no_spray_loss():
     assert "spray-loss" not in simulated().edited(dimmed(1.5, names=["ion_current"])).raised
 

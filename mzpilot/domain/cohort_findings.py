@@ -39,6 +39,8 @@ class InjectionFindings(Struct, frozen=True, kw_only=True):
     carry_over: float | None = None  # in a blank, its area as a share of that in the injection before
     haemolysis_fold: float | None = None  # over earlier samples
     platelet_fold: float | None = None
+    fibrinogen_fold: float | None = None
+    mass_offset_ppm: float | None = None  # of the fragments, in PRM
     score: float | None = None
     call: str = ""
     reason: str = ""  # why there is no call

@@ -145,6 +145,8 @@ def write_cohort_report(
             "Red-cell proteins", "Times the usual", injections, lambda each: each.haemolysis_fold, 1
         ),
         _by_injection("Platelet proteins", "Times the usual", injections, lambda each: each.platelet_fold, 1),
+        _by_injection("Fibrinogen", "Times the usual", injections, lambda each: each.fibrinogen_fold, 1),
+        _by_injection("Mass offset of fragments", "ppm", injections, lambda each: each.mass_offset_ppm, 0),
     )
     serious = {alert.severity for alert in findings.alerts} | set(findings.verdicts)
     verdict = next(each for each in ("fault", "warning", "ok", "unchecked") if each in serious)

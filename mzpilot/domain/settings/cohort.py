@@ -22,7 +22,12 @@ class CohortSettings(Section, frozen=True):
         float, Meta(gt=0, le=1, description="A blank's area as a share of the injection before it.")
     ] = 0.01
     max_marker_fold: Annotated[
-        float, Meta(gt=1, le=1000, description="Red-cell or platelet proteins, as times the usual level.")
+        float,
+        Meta(
+            gt=1,
+            le=1000,
+            description="Times above the usual for red-cell or platelet proteins, or below for fibrinogen.",
+        ),
     ] = 4.0
     drift_notice_injections: Annotated[
         int, Meta(ge=1, le=1000, description="Warn this many injections before peaks leave their windows.")

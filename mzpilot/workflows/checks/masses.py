@@ -10,7 +10,7 @@ from mzpilot.workflows.checks.trouble import Detector, Trouble, most_pressing
 
 _DRIFT = Detector(usual=0.25, faulty=0.8, evidence=20)
 _MIN_ERRORS = 30
-_TOF_ALLOWANCE = 3.0
+TOF_ALLOWANCE = 3.0
 _LOW_MASS_ALLOWANCE = 1.5  # reporters lie below most calibrants, and often read a few ppm off in a sound run
 _MAX_SCATTER_PPM = 15.0
 
@@ -31,7 +31,7 @@ def _limit_ppm(run: Run, rows: Rows, error_ppm: NDArray, measured_in: Rows) -> f
     if len(rows) < _MIN_ERRORS or analyser in UNIT_RESOLUTION:
         return None
     scatter_ppm = float(np.median(np.abs(np.diff(error_ppm[-2000:]))))
-    limit_ppm = run.limits.max_mass_offset_ppm * (_TOF_ALLOWANCE if analyser == "tof" else 1)
+    limit_ppm = run.limits.max_mass_offset_ppm * (TOF_ALLOWANCE if analyser == "tof" else 1)
     return max(limit_ppm, 2 * scatter_ppm) if scatter_ppm < _MAX_SCATTER_PPM else None
 
 

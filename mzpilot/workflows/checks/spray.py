@@ -40,6 +40,12 @@ def _air_share(ambient: NDArray, before: slice) -> float:
     return np.nan
 
 
+def _air_holds(ambient: NDArray, is_lost: Flags, at: int) -> bool:
+    """Whether each scan after a drop has the air's ions as they were while the spray worked."""
+    seen = ambient[:at][~is_lost[:at] & (ambient[:at] > 0)]
+    return len(seen) >= 3 and bool(ambient[at : at + 3].min() > np.median(seen) / 2)
+
+
 def _dropouts(rt_min: NDArray, current: NDArray, ambient: NDArray) -> _Dropouts:
     """Each lasts from a drop until the current is back near its baseline, or jumps up and stays there."""
     found = _Dropouts(np.zeros(len(current), np.bool_), np.ones(len(current)))
@@ -56,7 +62,9 @@ def _dropouts(rt_min: NDArray, current: NDArray, ambient: NDArray) -> _Dropouts:
             continue
         before = slice(np.searchsorted(rt_min, rt_min[at] - _BASELINE_MIN), at)
         air_share = _air_share(ambient, before)
-        if air_share > 0.5 and not (is_sputtering and is_relapse[at]):
+        # Amid dropouts, the last minute's air is no guide.
+        may_be_relapse = is_sputtering and is_relapse[at] and not _air_holds(ambient, found.is_lost, at)
+        if air_share > 0.5 and not may_be_relapse:
             continue  # it is the peptides that have stopped, as at the end of a gradient
         if len(steady := current[before][~found.is_lost[before]]) >= 3:
             baseline = np.sort(steady)[int(_TROUGH_QUANTILE * len(steady))]

@@ -11,6 +11,7 @@ from mzpilot.domain.cohort import Analyte
 from mzpilot.domain.findings import Alert
 from mzpilot.models.panel.levels import Floats, median
 from mzpilot.workflows.targeted.columns import Columns
+from mzpilot.workflows.targeted.mass_offset import MassOffset
 
 
 class Flag(enum.IntFlag):
@@ -69,6 +70,7 @@ class Injection(msgspec.Struct, frozen=True):
     cells: bytes
     part: int = 0  # which of the list's injections it is, from 0
     parts: int = 1
+    mass_offset: MassOffset = MassOffset()
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,11 @@ class Case:
         earlier = levels(cells)
         usual = median(np.where(np.isnan(earlier) & cells["is_listed"], np.fmin.reduce(earlier) / 2, earlier))
         usual[cells["is_listed"].sum(axis=0) < _MIN_FOR_MARKERS] = np.nan
-        own = np.where(self.cells["flags"][chosen] == Flag.NO_PEAK, 0, levels(self.cells[chosen]))
+        is_absent = self.cells["flags"][chosen] == Flag.NO_PEAK
+        if kind == "clotting":  # it is lost and not gained, which shows only where it is usually plain
+            usual[np.isfinite(earlier).sum(axis=0) < _USUALLY_SEEN * cells["is_listed"].sum(axis=0)] = np.nan
+            is_absent |= self.cells["flags"][chosen] == Flag.WEAK
+        own = np.where(is_absent, 0, levels(self.cells[chosen]))
         return _median(own / usual)
 
     def counted(self, chosen: Mask, among: Mask, what: str) -> str:
@@ -329,9 +333,41 @@ def _markers(kind: str, cells: str, action: str) -> Callable[[Case], Outcome]:
     return check
 
 
+def _clotting(case: Case) -> Outcome:
+    if case.sample.type != "sample":
+        return None
+    is_marker = case.cells["is_listed"] & (case.columns.marker == "clotting")
+    if not is_marker.any():
+        return "the assay has no fibrinogen"
+    fold = case.marker_fold("clotting")
+    if fold is None:
+        return f"it needs {_MIN_FOR_MARKERS} earlier samples with fibrinogen, which serum lacks"
+    # Without standards, a weak injection lowers fibrinogen with all else.
+    others = 1.0 if case.cells["has_standard"][is_marker].all() else min(case.relative_signal or 0, 1)
+    if fold * case.settings.max_marker_fold >= others:
+        return []
+    message = f"Fibrinogen is at {fold:.0%} of its level in earlier samples."
+    action = "The sample has clotted, or is serum. Consider leaving it out."
+    return [Alert("warning", "clotting", message, action, confidence="likely")]
+
+
+def _mass_accuracy(case: Case) -> Outcome:
+    offset = case.injection.mass_offset
+    if offset.ppm is None:
+        return None if case.is_blank else offset.why_unknown
+    if abs(offset.ppm) <= offset.limit_ppm:
+        return []
+    message = f"Masses read off: fragments {offset.ppm:+.1f} ppm."
+    action = (
+        "Calibrate, and check the lock mass. Traces do not follow the offset, so a large one loses peaks."
+    )
+    return [Alert("warning", "mass-offset", message, action, evidence=f"{offset.precursors} precursors")]
+
+
 # Causes come before their effects, so that the first of the gravest alerts makes the best headline.
 CHECKS: dict[str, Callable[[Case], Outcome]] = {
     "transitions": _transitions,
+    "mass accuracy": _mass_accuracy,
     "standards": _standards,
     "peaks": _peaks,
     "signal": _signal,
@@ -344,6 +380,7 @@ CHECKS: dict[str, Callable[[Case], Outcome]] = {
     "platelets": _markers(
         "platelet", "platelet", "It holds platelets, or it clotted. Consider leaving it out."
     ),
+    "clotting": _clotting,
 }
 # While a run goes on, only what its closed windows can already show.
 LIVE_CHECKS = ("standards", "whole peaks", "ion ratios")

@@ -17,6 +17,7 @@ from mzpilot.transitions.plan import STANDARD
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.targeted.cells import Injection
 from mzpilot.workflows.targeted.cohort_state import CohortState
+from mzpilot.workflows.targeted.mass_offset import MassOffset, mass_offset
 from mzpilot.workflows.targeted.measuring import Measured, cells_of, measure, observations_of
 from mzpilot.workflows.targeted.record import CohortRecord
 from mzpilot.workflows.targeted.traces import Channel, Monitored, Precursor, precursors_of, schedule_of
@@ -165,6 +166,7 @@ class CohortKeeper:
             precursors, self.state.record.usual_before(arrival.started_s), self._settings.cohort
         )
         analytes, cells = cells_of(measured)
+        limit_ppm = self._settings.alerts.max_mass_offset_ppm
         injection = Injection(
             run=arrival.run,
             sent_as=arrival.sent_as or arrival.run,
@@ -179,6 +181,7 @@ class CohortKeeper:
             cells=cells.tobytes(),
             part=method.part,
             parts=method.parts,
+            mass_offset=mass_offset(monitored, method.assay, limit_ppm) if is_final else MassOffset(),
         )
         return injection, measured
 

@@ -81,6 +81,8 @@ def _judge(case: Case, earlier_alerts: list[Alert], is_final: bool) -> Judged:
         carry_over=_rounded(case.carry_over, 5),
         haemolysis_fold=_rounded(case.marker_fold("haemolysis"), 2),
         platelet_fold=_rounded(case.marker_fold("platelet"), 2),
+        fibrinogen_fold=_rounded(case.marker_fold("clotting"), 2),
+        mass_offset_ppm=case.injection.mass_offset.ppm,
     )
     fault = alerts[0].message if verdict == "fault" else ""
     failure = sample.qc_failure or fault if is_final else UNFINISHED
