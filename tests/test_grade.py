@@ -149,10 +149,17 @@ def test_a_co_isolated_peptide_is_not_an_error(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["K.n[42.01]AM[15.99]K.L", "+42.01AM+15.99K", "(+42.01)AM(+15.99)K", "[42.01]-AM[15.99]K"]
+    "text",
+    [
+        "K.n[42.01]AM[15.99]K.L",
+        "+42.01AM+15.99K",
+        "(+42.01)AM(+15.99)K",
+        "[42.01]-AM[15.99]K",
+        "K.+42.011AM+15.995K.L",
+    ],
 )
 def test_dialects(text):
-    assert parse_peptide(text) == Peptide("AMK", ((0, 42.01), (2, 15.99)))
+    assert parse_peptide(text) == Peptide.parse("[Acetyl]-AM[Oxidation]K")
 
 
 @given(*[st.text(STANDARD_RESIDUES[:6], min_size=1, max_size=12)] * 2)

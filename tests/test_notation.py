@@ -13,6 +13,7 @@ from mzpilot.formats.peptide_notation import parse_notation
         ("AM(ox)C[CAM]K", "AM[Oxidation]C[Carbamidomethyl]K"),
         ("AM(Oxidation (M))N(de)K", "AM[Oxidation]N[Deamidated]K"),
         ("[1Ac]-AS[Pho]K", "[Acetyl]-AS[Phospho]K"),
+        ("AC[160.0307]K[+8]", "AC[Carbamidomethyl]K[Label:13C(6)15N(2)]"),
         ("AK(gl)LR", "AK[GG]LR"),
     ],
 )
@@ -24,3 +25,11 @@ def test_both_readers_know_the_short_names(written, meant):
 def test_maxquants_gl_before_the_first_residue_follows_that_residue():
     assert parse_notation("_(gl)QALK_") == Peptide.parse("[Gln->pyro-Glu]-QALK")
     assert parse_notation("_(gl)EALK_") == Peptide.parse("[Glu->pyro-Glu]-EALK")
+
+
+@pytest.mark.parametrize(
+    ("written", "mass"), [("AF[+10]G", 10.0272), ("AR[+10]G", 10.0083), ("AL(UniMod:695)G", 7.0172)]
+)
+def test_a_heavy_label_is_that_of_its_residue(written, mass):
+    for peptide in (parse_notation(written), *peptides_in(written)):
+        assert peptide.shifts == ((2, pytest.approx(mass, abs=1e-4)),)

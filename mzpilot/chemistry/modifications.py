@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from mzpilot.chemistry.masses import CARBON_13, NITROGEN_15, RESIDUES, formula_mass
+from mzpilot.chemistry.masses import CARBON_13, DEUTERIUM, NITROGEN_15, RESIDUES, formula_mass
 from mzpilot.errors import UserError
 
 MAX_MODIFICATION_DA = 5000.0
@@ -49,6 +49,17 @@ MODIFICATIONS = {
         Modification("TMTpro", 2016, formula_mass(C=15, H=25, N=3, O=3) + _heavy(7, 2)),
     )
 }
+# Residues, UniMod number and mass shift of the labels in heavy peptides, the commonest for a residue first.
+HEAVY_LABELS = (
+    ("K", 259, _heavy(6, 2)),
+    ("R", 267, _heavy(6, 4)),
+    ("LI", 695, _heavy(6, 1)),
+    ("KRLI", 188, _heavy(6, 0)),
+    ("K", 481, 4 * DEUTERIUM),
+    ("VP", 268, _heavy(5, 1)),
+    ("F", 269, _heavy(9, 1)),
+    ("A", 1297, _heavy(3, 1)),
+)
 _BY_SPELLING = {
     spelling.lower(): modification
     for modification in MODIFICATIONS.values()
@@ -71,6 +82,11 @@ def modification_mass(text: str) -> float:
             f"or one of: {', '.join(MODIFICATIONS)}."
         )
     return mass
+
+
+def label_masses(residue: str) -> list[float]:
+    """The heavy labels that this residue is sold with, the commonest first."""
+    return [mass for residues, _, mass in HEAVY_LABELS if residue and residue in residues]
 
 
 def find_modification(mass: float, tolerance_da: float = 0.0005) -> Modification | None:

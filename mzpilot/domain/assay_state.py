@@ -22,10 +22,10 @@ class AssayState(Struct, frozen=True):
         if not self.transitions:
             return "empty: no protein has changed convincingly" if self.source == "hits" else "empty"
         noun = {"hits": "hit", "targets": "target", "locked": "locked protein"}[self.source]
-        proteins = counted(len(self.proteins), noun)
+        # A vendor's list may name no protein.
+        proteins = f"{counted(len(self.proteins), noun)}, " * any(self.proteins)
         split = f" in {self.injections} injections" if self.injections > 1 else ""
         counts = (
-            f"{proteins}, {counted(self.peptides, 'peptide')}, "
-            f"{counted(self.transitions, 'transition')}{split}"
+            f"{proteins}{counted(self.peptides, 'peptide')}, {counted(self.transitions, 'transition')}{split}"
         )
         return f"version {self.version}: {counts}, {self.timing}"

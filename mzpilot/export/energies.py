@@ -6,9 +6,9 @@ from dataclasses import replace
 from mzpilot.domain.assay import Assay, Transition
 from mzpilot.domain.instruments import INSTRUMENTS, Instrument
 from mzpilot.domain.text import counted
-from mzpilot.export.notation import without_label
 from mzpilot.export.options import Energies
 from mzpilot.export.rows import is_isolation_list
+from mzpilot.transitions.labels import light_form
 
 _SAMPLED_ROWS = 300
 
@@ -85,7 +85,7 @@ def _predicted(transition: Transition, instrument: Instrument) -> float:
     """A heavy peptide gets the energy of its light partner."""
     mz, charge = transition.precursor_mz, transition.precursor_charge
     if transition.label == "heavy":
-        mz -= (transition.peptide.mass - without_label(transition.peptide).mass) / charge
+        mz -= (transition.peptide.mass - light_form(transition.peptide).mass) / charge
     return instrument.collision_energy(mz, charge)
 
 

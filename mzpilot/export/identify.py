@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mzpilot.chemistry.masses import AMMONIA, CARBON_MONOXIDE, PROTON, WATER, mass_to_mz
-from mzpilot.chemistry.modifications import MODIFICATIONS
+from mzpilot.chemistry.modifications import MODIFICATIONS, label_masses
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.export.entries import Entry
-from mzpilot.export.notation import LABELS, peptides_in
+from mzpilot.export.notation import peptides_in
 
 # Lists round to as few as one decimal. Some hold average or tuned masses, which a quadrupole passes too.
 _EXACT_MZ, _NOMINAL_MZ = 0.06, 0.8
@@ -75,14 +75,10 @@ def _alkylated(peptide: Peptide) -> Iterator[Peptide]:
         yield from (peptide.shifted((at, MODIFICATIONS[name].mass) for at in bare) for name in _ALKYLATIONS)
 
 
-def _labels(residue: str) -> list[float]:
-    return [shift for residues, _, shift in LABELS if residue in residues]
-
-
 def _usual_forms(peptide: Peptide) -> Iterator[Peptide]:
     yield from _alkylated(peptide)
     for form in _alkylated(peptide):
-        for shift in _labels(form.sequence[-1]):
+        for shift in label_masses(form.sequence[-1]):
             yield form.shifted([(len(form.sequence), shift)])
 
 
@@ -90,9 +86,9 @@ def _rare_forms(peptide: Peptide) -> Iterator[Peptide]:
     """With every lysine and arginine heavy, or with one heavy residue anywhere."""
     for form in _alkylated(peptide):
         places = list(enumerate(form.sequence, 1))
-        yield form.shifted((at, _labels(code)[0]) for at, code in places if code in "KR")
+        yield form.shifted((at, label_masses(code)[0]) for at, code in places if code in "KR")
         for at, code in reversed(places):
-            yield from (form.shifted([(at, shift)]) for shift in _labels(code))
+            yield from (form.shifted([(at, shift)]) for shift in label_masses(code))
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,13 @@ from mzpilot.export.columns import MEANINGS, read_list_table
 from mzpilot.export.entries import Entry, Listing
 from mzpilot.export.identify import Identity, Ion, identify, name_ions
 from mzpilot.export.layouts import CLOSED_SUFFIXES
-from mzpilot.export.notation import without_label
 from mzpilot.export.read_table import table_listing
 from mzpilot.export.read_xml import xml_listing
 from mzpilot.export.rows import PRECURSOR_ONLY
 from mzpilot.formats.assay import MAX_CHARGE, MAX_MZ, REQUIRED_COLUMNS, assay_from_table
 from mzpilot.formats.files import read_bytes
 from mzpilot.formats.tables import MAX_TABLE_BYTES, Table, column_key
+from mzpilot.transitions.labels import light_form
 
 _OWN_COLUMNS = frozenset(column_key(each.name) for each in dataclasses.fields(Transition))
 _SCIEX_ID = re.compile(r"([^.]*)\.[^.]+\.\+?(\d)([a-z][^.+]*|)(?:\+(\d))?\.(?:light|heavy)")
@@ -162,9 +162,7 @@ def _transition(entry: Entry, identity: Identity, ion: Ion | None) -> Transition
         fragment=ion.name if ion else "",
         product_charge=ion.charge if ion else entry.product_charge or 1,
         product_mz=entry.product_mz or precursor_mz,
-        label="heavy"
-        if is_named_heavy or (peptide.shifts and without_label(peptide) != peptide)
-        else "light",
+        label="heavy" if is_named_heavy or (peptide.shifts and light_form(peptide) != peptide) else "light",
         collision_energy=entry.energy,
         rt_min=entry.rt_min,
         window_min=entry.window_min or None,

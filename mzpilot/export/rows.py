@@ -15,6 +15,7 @@ from mzpilot.errors import UserError
 from mzpilot.export import notation
 from mzpilot.export.layouts import FORMATS
 from mzpilot.export.options import ExportOptions
+from mzpilot.transitions.labels import light_form
 
 # The `evidence` of transitions read from a triggered list, whose choice of primaries is kept.
 TRIGGER, PRIMARY, SECONDARY = "imported as trigger", "imported as primary", "imported as secondary"
@@ -164,7 +165,7 @@ class Row:
     @functools.cached_property
     def light_peptide(self) -> Peptide:
         peptide = self.transition.peptide
-        return notation.without_label(peptide) if self.label == "heavy" else peptide
+        return light_form(peptide) if self.label == "heavy" else peptide
 
     @functools.cached_property
     def protein(self) -> str:

@@ -11,6 +11,7 @@ from mzpilot.chemistry.modifications import modification_mass
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.errors import UserError
 from mzpilot.formats.numbers import MISSING
+from mzpilot.formats.peptide_notation import parse_notation
 from mzpilot.formats.tables import column_key, read_rows
 
 Row = dict[str, str]
@@ -19,8 +20,7 @@ Line = tuple[int, list[str]]
 _DECOY = re.compile(r"(decoy|rev|reversed?|xxx|random|shuffled?)_", re.IGNORECASE)
 _SCAN = re.compile(r"\b(?:scan|scanId|spectrum)=(\d+)|^(\d+)$")
 _INDEX = re.compile(r"\bindex=(\d+)")
-_FLANKED = re.compile(r"[A-Z-]\.(.+)\.[A-Z-]")
-_BARE_SHIFT = re.compile(r"\[[^\]]*\]|\(([^)]*)\)|([+-]\d+(?:\.\d*)?)")
+_BARE_SHIFT = re.compile(r"\[[^\]]*\]|\([^)]*\)|([+-]\d+(?:\.\d+)?)")
 _LOWER_IS_BETTER = re.compile(r"e-?value|expect|[pq]-?value|\bPEP\b|error prob|FDR", re.IGNORECASE)
 _Q_COLUMNS = ("q_value", "q-value", "q value", "qvalue", "q.value")
 _Q_VALUE = re.compile(r"q[-_ ]?value", re.IGNORECASE)
@@ -51,14 +51,9 @@ class EngineResults:
 
 
 def parse_peptide(text: str) -> Peptide:
-    """Read ProForma or a dialect: `K.n[42.01]AM[15.99]K.L`, `+42.011AM+15.995K`, `AM(+15.99)K`."""
-    flanked = _FLANKED.fullmatch(text)
-    text = _BARE_SHIFT.sub(
-        lambda found: found[0] if found[0].startswith("[") else f"[{found[1] or found[2]}]",
-        flanked[1] if flanked else text,
-    )
-    text = re.sub(r"^n?((?:\[[^\]]*\])+)-?", r"\1-", text)
-    return Peptide.parse(re.sub(r"[c-](\[[^\]]*\])$", r"\1", text))
+    """As `parse_notation`, and what only engines write: `+42.011AM+15.995K`, and a C-terminal shift."""
+    text = _BARE_SHIFT.sub(lambda found: f"[{found[1]}]" if found[1] else found[0], text)
+    return parse_notation(re.sub(r"[c-](\[[^\]]*\])(?=(?:\.[A-Z-])?$)", r"\1", text))
 
 
 def scan_number(native_id: str) -> int | None:

@@ -119,7 +119,7 @@ def _msp_entry(entry: str) -> tuple[Spectrum, list[tuple[str, float]]]:
         text = "".join(parts)
     peaks = [line.split(maxsplit=2) for line in peak_text.splitlines() if line.strip()]
     if len(peaks) < int(count):
-        raise ValueError(f"it has {len(peaks)} of its {counted(count, 'peak')}")
+        raise ValueError(f"it has {len(peaks)} of its {counted(int(count), 'peak')}")
     ions = [(peak[2].strip('"'), float(peak[1])) for peak in peaks if len(peak) > 2]
     if not any(re.match(_ANNOTATION.replace("?<", "?P<"), annotation) for annotation, _ in ions):
         mz, intensity = (np.array([float(peak[column]) for peak in peaks]) for column in (0, 1))

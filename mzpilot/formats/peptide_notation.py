@@ -1,5 +1,6 @@
-"""Modified peptides as MaxQuant, FragPipe, DIA-NN, Spectronaut, OpenSWATH and PeakView write them."""
+"""Modified peptides as search engines, Skyline, OpenSWATH and the vendors write them."""
 
+import functools
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,13 @@ from pathlib import Path
 import polars as pl
 
 from mzpilot.chemistry.masses import RESIDUES, formula_mass
-from mzpilot.chemistry.modifications import MODIFICATIONS, ModificationRule, find_modification
+from mzpilot.chemistry.modifications import (
+    HEAVY_LABELS,
+    MODIFICATIONS,
+    ModificationRule,
+    find_modification,
+    label_masses,
+)
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.chemistry.spellings import spelled_out
 from mzpilot.domain.text import counted
@@ -17,7 +24,9 @@ from mzpilot.errors import UserError
 ALKYLATION = ModificationRule.parse("C=Carbamidomethyl")
 _ROUNDING_DA = 0.051
 _HYDROGEN = formula_mass(H=1)
-_ROUNDED = re.compile(r"([+-]?)\d+(?:\.(\d{1,3}))?")
+_ROUNDED = re.compile(r"([+-]?)\d+(?:\.(\d+))?")
+_EXACT_DECIMALS = 4
+_LABELS_BY_NUMBER = {f"unimod:{unimod}": repr(mass) for _, unimod, mass in HEAVY_LABELS}
 _FLANKED = re.compile(r"^[A-Z-]\.(?=[A-Zn\[])(.+)\.[A-Z-]$")
 # A tag in either kind of bracket, which may name its sites in an inner pair: (Oxidation (M)).
 _TAG = re.compile(r"[\[(]((?:[^\[\]()]|\([^()]*\))+)[\])]")
@@ -25,18 +34,22 @@ _TAG = re.compile(r"[\[(]((?:[^\[\]()]|\([^()]*\))+)[\])]")
 _PYRO_FORMS = {"Q": "Gln->pyro-Glu", "E": "Glu->pyro-Glu"}
 
 
+@functools.lru_cache(1024)
 def _unrounded(tag: str, residue: str) -> str:
     """The known modification that a rounded mass stands for, as in Skyline's `C[+57.0]` or TPP's `M[147]`."""
     number = _ROUNDED.fullmatch(tag)
     if not number:
-        return tag
+        return _LABELS_BY_NUMBER.get(tag.lower(), tag)
     sign, decimals = number[1], number[2] or ""
+    if sign and len(decimals) >= _EXACT_DECIMALS:
+        return tag
     # A number without a sign may be the mass of the whole residue, or of the N-terminal group.
     for base in [0.0] if sign else [RESIDUES.get(residue, _HYDROGEN), 0.0]:
         shift, tolerance_da = float(tag) - base, 0.51 / 10 ** len(decimals)
-        names = [known.name for known in MODIFICATIONS.values() if abs(known.mass - shift) <= tolerance_da]
-        if len(names) == 1:
-            return names[0]
+        tolerance_da = max(tolerance_da, 1e-4)  # the residue's own mass may have been rounded too
+        for known in (label_masses(residue), [each.mass for each in MODIFICATIONS.values()]):
+            if len(near := [mass for mass in known if abs(mass - shift) <= tolerance_da]) == 1:
+                return repr(near[0])
     if not sign and not decimals:
         raise UserError(f"[{tag}] could be a residue's mass or a shift. Write the exact shift with its sign.")
     return tag

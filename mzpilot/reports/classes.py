@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ from mzpilot.models.card import Card
 from mzpilot.models.classes.calls import NO_CALL, Subjects
 from mzpilot.models.classes.digests import HIGH_DA, LOW_DA, Floats, MassLists
 from mzpilot.models.classes.paper import exceedance, intervals, k_statistics
-from mzpilot.reports.rendering import write_html
+from mzpilot.reports.page import Section, facts_section, sources_section, write_page
 from mzpilot.reports.svg import BLUE, GREY, INK, ORANGE, SERIES_COLOURS, Axis, Chart
 
 if TYPE_CHECKING:
@@ -24,13 +24,6 @@ _MAX_ROWS = 200
 _PLOTTED_A_CALL = 100
 _MAX_POINTS = 300
 _WIDTH, _HEIGHT, _REACH = 470, 280, 8
-
-
-class _Section(NamedTuple):
-    title: str
-    paragraphs: Sequence[str] = ()
-    charts: Sequence[Chart] = ()
-    table: pl.DataFrame | None = None
 
 
 def _exceedance_chart(title: str, unit: str, decades: int) -> Chart:
@@ -70,7 +63,7 @@ def _pooled(title: str, unit: str, groups: Mapping[str, list[Floats]]) -> Chart:
     return chart
 
 
-def _distributions(table: pl.DataFrame, shown: Subjects, sequences: Proteome | None) -> _Section:
+def _distributions(table: pl.DataFrame, shown: Subjects, sequences: Proteome | None) -> Section:
     calls = table.filter(pl.col("task") == table["task"][0])["call"].to_numpy()[: len(shown.ids)]
     plotted = sorted(set(calls) - {NO_CALL}) or [NO_CALL]
     groups = {call: np.flatnonzero(calls == call)[:_PLOTTED_A_CALL].tolist() for call in plotted}
@@ -102,7 +95,7 @@ def _distributions(table: pl.DataFrame, shown: Subjects, sequences: Proteome | N
         paragraphs.append(
             "A peak list lacks the light fragments. The grey curve is an exponential cut to 500-4,000 Da."
         )
-    return _Section("Distributions against the exponential", paragraphs, charts)
+    return Section("Distributions against the exponential", paragraphs, charts)
 
 
 def write_classes_page(
@@ -110,15 +103,15 @@ def write_classes_page(
 ) -> None:
     rows = table.head(_MAX_ROWS).drop("auc", "balanced_accuracy", "measured_on")
     sections = [
-        _Section("Calls", summary),
+        Section("Calls", summary),
         _distributions(table, shown, sequences),
-        _Section(
+        Section(
             "Probabilities",
             [f"The first {_MAX_ROWS} of {counted(len(table), 'row')}."] * (len(table) > _MAX_ROWS),
             table=rows.select(column for column in rows if column.null_count() < len(rows)),
         ),
     ]
-    write_html(path, "classes.html", {"title": "Protein class from fragment masses", "sections": sections})
+    write_page(path, "Protein class from fragment masses", sections)
 
 
 def _square(title: str, across: str, up: str) -> Chart:
@@ -142,19 +135,13 @@ def _roc_and_calibration(condition: str, answers: "Answers") -> list[Chart]:
 
 def write_scores_page(path: Path, card: Card, table: pl.DataFrame, answers: Mapping[str, "Answers"]) -> None:
     facts = {"method": card.method, "seed": card.seed, **card.settings, **card.software}
-    sources = [(source.name, source.origin, source.licence) for source in card.sources]
     charts = [chart for name, each in answers.items() for chart in _roc_and_calibration(name, each)]
     about = (
         "Digests are simulated from the sequences. Classes count equally, and the curves are for the first."
     )
     sections = [
-        _Section("Scores on proteins not trained on", [about], charts, table),
-        _Section(
-            "The model's card",
-            table=pl.DataFrame({"entry": list(facts), "value": list(map(str, facts.values()))}),
-        ),
-        _Section(
-            "What it learned from", table=pl.DataFrame(sources, ["data", "origin", "licence"], orient="row")
-        ),
+        Section("Scores on proteins not trained on", [about], charts, table),
+        facts_section("The model's card", facts),
+        sources_section(card),
     ]
-    write_html(path, "classes.html", {"title": f"A model for {card.settings['task']}", "sections": sections})
+    write_page(path, f"A model for {card.settings['task']}", sections)

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from mzpilot.reports.page import Section, write_page
+from mzpilot.reports.plots import image, new_figure
 from mzpilot.simulation.grading import summarise
 from mzpilot.simulation.grid import FACTORS
 
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 _PANELS_A_ROW = 4
 _HEADINGS = {
     "accuracy": "top match right, %",
@@ -38,7 +38,7 @@ def _bars(
         found = dict(panel.filter(pl.col(series) == level).select("coverage", grade).iter_rows())
         heights = 100 * np.array([found.get(coverage) for coverage in along], float)
         places = np.arange(len(along)) + (at + 0.5) * width - 0.4
-        axes.bar(places, heights, width, color=_COLOURS[at % len(_COLOURS)], label=level)
+        axes.bar(places, heights, width, color=f"C{at}", label=level)
         # A missing bar must not pass for a zero.
         for place in places[np.isnan(heights)]:
             axes.annotate(
@@ -48,7 +48,7 @@ def _bars(
     axes.set(xlim=(-0.5, len(along) - 0.5), xlabel=FACTORS["coverage"].title)
 
 
-def _profile(marks: pl.DataFrame, grade: str, series: str, line: float | None = None) -> Figure:
+def _profile(marks: pl.DataFrame, grade: str, series: str, line: float | None = None) -> Markup:
     """A panel for each kind of peptide: the grade against coverage, with a bar for each level of `series`."""
     table = summarise(marks, ["length", "modifications", "coverage", series])
     kinds = [
@@ -56,7 +56,7 @@ def _profile(marks: pl.DataFrame, grade: str, series: str, line: float | None = 
     ]
     columns = min(len(kinds), _PANELS_A_ROW)
     rows = -(-len(kinds) // columns)
-    figure = Figure((max(2.3 * columns, 4.5), 0.5 + 2.3 * rows), layout="constrained")
+    figure = new_figure(max(2.3 * columns, 4.5), 0.5 + 2.3 * rows)
     panels = figure.subplots(rows, columns, sharey=True, squeeze=False)
     for axes, (length, mods) in zip(panels.flat, kinds, strict=False):
         panel = table.filter(length=length, modifications=mods)
@@ -72,7 +72,7 @@ def _profile(marks: pl.DataFrame, grade: str, series: str, line: float | None = 
     figure.legend(
         handles, labels, loc="outside upper center", ncols=6, title=FACTORS[series].title, frameon=False
     )
-    return figure
+    return image(figure, _HEADINGS[grade])
 
 
 def _in_percent(table: pl.DataFrame, labels: Sequence[str]) -> pl.DataFrame:

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 from matplotlib.figure import Figure
 
 from mzpilot.models.card import Card
 from mzpilot.models.evaluation import Comparison
-from mzpilot.reports.page import Section, write_page
+from mzpilot.reports.page import Section, facts_section, sources_section, write_page
+from mzpilot.reports.plots import image, new_figure
 
 _SHOWN_PROPERTIES = 35
 _MAX_POINTS = 5000
@@ -17,7 +17,7 @@ _MAX_BARS = 7
 
 def _plots(comparison: Comparison) -> Figure:
     first = next(iter(comparison.marks.values()))
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    figure = new_figure(9, 3.4)
     spread = figure.add_subplot(1, 2, 1)
     levels = np.unique(np.concatenate([marks.each.round(6) for marks in comparison.marks.values()]))
     width = 0.8 / len(comparison.marks)
@@ -47,7 +47,7 @@ def _plots(comparison: Comparison) -> Figure:
 
 def _importance(card: Card) -> Section:
     names = list(card.importance)[:_SHOWN_PROPERTIES][::-1]
-    figure = Figure(figsize=(9, 7), layout="constrained")
+    figure = new_figure(9, 7)
     axes = figure.add_subplot()
     axes.barh([name[:80] for name in names], [card.importance[name] for name in names])
     axes.set(xlabel="loss of out-of-bag accuracy when shuffled, in standard errors")
@@ -55,7 +55,7 @@ def _importance(card: Card) -> Section:
     caution = (
         "Many properties are nearly the same, so their order is stable only with many thousands of trees."
     )
-    return Section("The most important properties", [caution], [figure])
+    return Section("The most important properties", [caution], [image(figure, "Importance of each property")])
 
 
 def write_model_report(path: Path, comparison: Comparison) -> None:
@@ -68,16 +68,15 @@ def write_model_report(path: Path, comparison: Comparison) -> None:
         **card.scores,
         **card.software,
     }
-    values = [f"{value:.4g}" if isinstance(value, float) else str(value) for value in facts.values()]
-    sources = [(source.name, source.origin, source.licence) for source in card.sources]
     sections = [
         Section(
-            f"Scores on {comparison.scope}", [comparison.verdict()], [_plots(comparison)], comparison.table()
+            f"Scores on {comparison.scope}",
+            [comparison.verdict()],
+            [image(_plots(comparison), "Scores")],
+            comparison.table(),
         ),
         *([_importance(card)] if card.importance else []),
-        Section("The model's card", table=pl.DataFrame({"entry": list(facts), "value": values})),
-        Section(
-            "What it learned from", table=pl.DataFrame(sources, ["data", "origin", "licence"], orient="row")
-        ),
+        facts_section("The model's card", facts),
+        sources_section(card),
     ]
     write_page(path, f"A {card.kind} model", sections)

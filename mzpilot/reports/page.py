@@ -1,36 +1,36 @@
-"""One self-contained HTML page: text, tables and Matplotlib figures, with no script and nothing to fetch."""
+"""One self-contained HTML page of sections: text, charts and tables, with no script and nothing to fetch."""
 
-import base64
-import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import matplotlib
 import polars as pl
-from matplotlib.figure import Figure
+from markupsafe import Markup
 
+from mzpilot.models.card import Card
 from mzpilot.reports.rendering import write_html
-
-# A dollar sign in a user's text must not start a formula.
-matplotlib.rcParams.update(
-    {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
-)
+from mzpilot.reports.svg import Drawing
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
     paragraphs: Sequence[str] = ()
-    figures: Sequence[Figure] = ()
+    figures: Sequence[Drawing | Markup] = ()  # markup from `plots.image`
     table: pl.DataFrame | None = None
 
 
-def _image_source(figure: Figure) -> str:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=120, metadata={"Software": None})
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+def facts_section(title: str, facts: Mapping[str, object], digits: int = 4) -> Section:
+    values = [f"{value:.{digits}g}" if isinstance(value, float) else str(value) for value in facts.values()]
+    return Section(title, table=pl.DataFrame({"entry": list(facts), "value": values}))
+
+
+def sources_section(card: Card) -> Section:
+    rows = [(source.name, source.origin, source.licence) for source in card.sources]
+    return Section(
+        "What it learned from", table=pl.DataFrame(rows, ["data", "origin", "licence"], orient="row")
+    )
 
 
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
-    write_html(path, "page.html", {"title": title, "sections": sections}, {"image_source": _image_source})
+    write_html(path, "page.html", {"title": title, "sections": sections})

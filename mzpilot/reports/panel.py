@@ -17,17 +17,19 @@ from mzpilot.models.panel.options import METHOD_NAMES
 from mzpilot.models.panel.splits import Mask
 from mzpilot.models.panel.validation import Validation, numeric_covariates
 from mzpilot.reports import panel_text as text
-from mzpilot.reports.page import Section, write_page
+from mzpilot.reports.page import Section, facts_section, write_page
+from mzpilot.reports.plots import image, new_figure
+from mzpilot.reports.svg import BLUE, ORANGE
 
 if TYPE_CHECKING:
     from mzpilot.models.panel.discovery import Discovery
 
 _SHOWN_PROTEINS, _SHOWN_PANELS, _SHOWN_COVARIATES, _SHOWN_NO_CALLS = 36, 10, 3, 100
-_CASE, _CONTROL = "#c2410c", "#1d4ed8"
+_CASE, _CONTROL = ORANGE, BLUE
 
 
 def _figure(count: int, height: float = 3.6) -> tuple[Figure, Sequence[Axes]]:
-    figure = Figure(figsize=(9, height), layout="constrained")
+    figure = new_figure(9, height)
     return figure, [figure.add_subplot(1, count, at + 1) for at in range(count)]
 
 
@@ -73,10 +75,9 @@ def _panel_sections(panel: LockedPanel) -> list[Section]:
     facts = {"method": card.method, "seed": card.seed, **card.settings, **card.scores, **card.software}
     facts |= {f"data: {source.name}": f"SHA-256 {source.sha256}" for source in card.sources}
     shown = {name: value for name, value in facts.items() if name != SETTING and value != ""}
-    values = [f"{value:.7g}" if isinstance(value, float) else str(value) for value in shown.values()]
     return [
         Section("The locked panel", explanation, table=text.coefficient_table(panel)),
-        Section("The panel's card", table=pl.DataFrame({"entry": list(shown), "value": values})),
+        facts_section("The panel's card", shown, digits=7),
     ]
 
 
@@ -99,7 +100,12 @@ def _search_section(found: "Discovery") -> Section:
         f"{found.options.splits} splits. A cooperative score is a protein's frequency on the best "
         f"{len(search.panels)} over what chance would give. These partial AUCs are optimistic."
     )
-    return Section("The search", [explanation], [figure], text.top_panel_table(found).head(_SHOWN_PANELS))
+    return Section(
+        "The search",
+        [explanation],
+        [image(figure, "Cooperative scores")],
+        text.top_panel_table(found).head(_SHOWN_PANELS),
+    )
 
 
 def write_discovery_page(path: Path, found: "Discovery") -> None:
@@ -114,7 +120,12 @@ def write_discovery_page(path: Path, found: "Discovery") -> None:
     panel, card = _panel_sections(found.panel)
     sections = [
         *_warnings(found.warnings),
-        Section("What to expect", [RESEARCH_USE, *text.discovery_summary(found)], [figure], table),
+        Section(
+            "What to expect",
+            [RESEARCH_USE, *text.discovery_summary(found)],
+            [image(figure, "ROC curves and scores")],
+            table,
+        ),
         panel,
         _search_section(found),
         card,
@@ -133,7 +144,14 @@ def _covariate_section(tried: Validation) -> list[Section]:
         axes.set(xlabel=name[:40], ylabel="score")
     rows = [(name, *map(str, estimates)) for name, estimates in correlations.items()]
     table = pl.DataFrame(rows, ["covariate", "all", "cases", "controls"], orient="row")
-    return [Section("Covariates", ["Pearson's r with the score. Cases are orange."], [figure], table)]
+    return [
+        Section(
+            "Covariates",
+            ["Pearson's r with the score. Cases are orange."],
+            [image(figure, "Scores against covariates")],
+            table,
+        )
+    ]
 
 
 def _level_section(tried: Validation) -> Section:
@@ -162,7 +180,12 @@ def write_validation_page(path: Path, tried: Validation, cohort_name: str, rival
     count = f"{len(no_calls)} in all. The table of scores beside this page lists every sample."
     sections = [
         *_warnings(tried.warnings),
-        Section("Performance", [RESEARCH_USE, *text.validation_summary(tried, rival)], [figure], table),
+        Section(
+            "Performance",
+            [RESEARCH_USE, *text.validation_summary(tried, rival)],
+            [image(figure, "ROC curve, rates and scores")],
+            table,
+        ),
         *_covariate_section(tried),
         _level_section(tried),
         *([Section("No calls", [count], table=no_calls.head(_SHOWN_NO_CALLS))] if len(no_calls) else []),

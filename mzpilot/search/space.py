@@ -1,6 +1,7 @@
 """Which modified forms of a peptide are considered, as tables that the kernels read."""
 
 import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,8 @@ MICRODALTON = 1e-6
 _ANY_LETTER = (1 << 26) - 1
 _MAX_TAGGED_LYSINES = 9
 OVER_LABELLED = "HSTY"
+
+Combination = tuple[tuple[int, ...], int]  # the numbers of its rules, and the highest isotope that is tried
 
 
 @dataclass(frozen=True)
@@ -55,32 +58,7 @@ class SearchSpace:
         residue_shift = fixed_shifts(settings)
         residue_shift[ord("K")] += lysine_tag_mass
 
-        rules = [part for rule in settings.variable_rules for part in _lysine_apart(rule)]
-        combinations = [
-            (chosen, 1 if chosen else 2)
-            for size in range(settings.max_variable_mods + 1)
-            for chosen in itertools.combinations_with_replacement(range(len(rules)), size)
-            if sum(rules[rule].site != "residue" for rule in chosen) <= 1
-        ]
-        labelling_rules = range(len(rules), len(rules) + 3 * bool(tag_mass and settings.check_labelling))
-        if labelling_rules:
-            bare_end, bare_lysine, extra_tag = labelling_rules
-            rules += [
-                ModificationRule(0, "", "n-term"),
-                ModificationRule(0, "K"),
-                ModificationRule(tag_mass, OVER_LABELLED),
-            ]
-            combinations += [
-                (chosen, 0) for chosen in ((bare_end,), (bare_lysine,), (bare_end, bare_lysine), (extra_tag,))
-            ]
-        rule_rows = [
-            (
-                _letters(rule.residues) or _ANY_LETTER,
-                rule.site != "residue",
-                STARTS_PROTEIN * (rule.site == "protein-n-term"),
-            )
-            for rule in rules
-        ]
+        rules, combinations, labelling_rules = _rules_and_combinations(settings, tag_mass)
         rule_shift = [
             rule.mass
             - (
@@ -90,38 +68,27 @@ class SearchSpace:
             )
             for rule in rules
         ]
-
-        slots = []
-        for number, (chosen, max_isotope) in enumerate(combinations):
-            required = 0
-            for rule in chosen:
-                required |= rule_rows[rule][REQUIRED_TRAITS] | rule_rows[rule][LETTERS] * (
-                    len(rules[rule].residues) == 1
-                )
-            checked = required | (0xFF << LYSINE_SHIFT if lysine_tag_mass else 0)
-            for isotope, lysines in itertools.product(
-                range(max_isotope + 1), range(_MAX_TAGGED_LYSINES + 1 if lysine_tag_mass else 1)
-            ):
-                shift = (
-                    n_terminal_shift
-                    + sum(rule_shift[rule] for rule in chosen)
-                    + lysines * lysine_tag_mass
-                    + isotope * CARBON_13
-                )
-                slots.append(
-                    (round(shift / MICRODALTON), isotope, number, checked, required | lysines << LYSINE_SHIFT)
-                )
+        slots = [
+            slot
+            for number, (chosen, max_isotope) in enumerate(combinations)
+            for slot in _slots(
+                number,
+                [rules[rule] for rule in chosen],
+                n_terminal_shift + sum(rule_shift[rule] for rule in chosen),
+                max_isotope,
+                lysine_tag_mass,
+            )
+        ]
         width = max(len(chosen) for chosen, _ in combinations)
+        padded = [(len(chosen), *chosen, *[0] * (width - len(chosen))) for chosen, _ in combinations]
         return cls(
             tag_mass,
             n_terminal_shift,
             residue_shift,
             RESIDUE_MASS_BY_CODE + residue_shift,
-            np.array(rule_rows, np.int64).reshape(-1, 3),
+            np.array(list(map(_rule_row, rules)), np.int64).reshape(-1, 3),
             np.array(rule_shift, np.float64),
-            np.array(
-                [(len(chosen), *chosen, *[0] * (width - len(chosen))) for chosen, _ in combinations], np.int64
-            ),
+            np.array(padded, np.int64),
             np.array(slots, np.int64),
             labelling_rules,
         )
@@ -147,6 +114,51 @@ class SearchSpace:
     def untagged(self, peptide: Peptide) -> Peptide:
         kept = (shift for shift in peptide.shifts if abs(shift[1] - self.tag_mass) > MICRODALTON)
         return Peptide(peptide.sequence, tuple(kept))
+
+
+def _rules_and_combinations(
+    settings: SearchSettings, tag_mass: float
+) -> tuple[list[ModificationRule], list[Combination], range]:
+    """The variable rules and then the labelling's, the ways to combine them, and where the latter stand."""
+    rules = [part for rule in settings.variable_rules for part in _lysine_apart(rule)]
+    combinations = [
+        (chosen, 1 if chosen else 2)
+        for size in range(settings.max_variable_mods + 1)
+        for chosen in itertools.combinations_with_replacement(range(len(rules)), size)
+        if sum(rules[rule].site != "residue" for rule in chosen) <= 1
+    ]
+    labelling_rules = range(len(rules), len(rules) + 3 * bool(tag_mass and settings.check_labelling))
+    if labelling_rules:
+        bare_end, bare_lysine, extra_tag = labelling_rules
+        rules += [
+            ModificationRule(0, "", "n-term"),
+            ModificationRule(0, "K"),
+            ModificationRule(tag_mass, OVER_LABELLED),
+        ]
+        combinations += [
+            (chosen, 0) for chosen in ((bare_end,), (bare_lysine,), (bare_end, bare_lysine), (extra_tag,))
+        ]
+    return rules, combinations, labelling_rules
+
+
+def _rule_row(rule: ModificationRule) -> tuple[int, int, int]:
+    traits = STARTS_PROTEIN * (rule.site == "protein-n-term")
+    return _letters(rule.residues) or _ANY_LETTER, rule.site != "residue", traits
+
+
+def _slots(
+    number: int, rules: Sequence[ModificationRule], shift: float, max_isotope: int, lysine_tag_mass: float
+) -> Iterator[tuple[int, ...]]:
+    """Those of one combination of rules, which add `shift`."""
+    required = 0
+    for rule in rules:
+        letters, _, traits = _rule_row(rule)
+        required |= traits | letters * (len(rule.residues) == 1)
+    checked = required | (0xFF << LYSINE_SHIFT if lysine_tag_mass else 0)
+    for isotope in range(max_isotope + 1):
+        for lysines in range(_MAX_TAGGED_LYSINES + 1 if lysine_tag_mass else 1):
+            total = shift + lysines * lysine_tag_mass + isotope * CARBON_13
+            yield round(total / MICRODALTON), isotope, number, checked, required | lysines << LYSINE_SHIFT
 
 
 def _lysine_apart(rule: ModificationRule) -> list[ModificationRule]:

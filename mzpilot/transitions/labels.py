@@ -1,43 +1,29 @@
 """Heavy isotope labels, and the commercial and common retention standards."""
 
-from mzpilot.chemistry.masses import CARBON_13, NITROGEN_15
-from mzpilot.chemistry.modifications import MODIFICATIONS
+from mzpilot.chemistry.masses import CARBON_13
+from mzpilot.chemistry.modifications import MODIFICATIONS, label_masses
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.errors import UserError
 
-# The carbons and nitrogens of the residues that are sold fully labelled.
-_ATOMS = {
-    "K": (6, 2),
-    "R": (6, 4),
-    "L": (6, 1),
-    "I": (6, 1),
-    "F": (9, 1),
-    "V": (5, 1),
-    "P": (5, 1),
-    "A": (3, 1),
-}
-_LABELS = {
-    code: carbons * CARBON_13 + nitrogens * NITROGEN_15 for code, (carbons, nitrogens) in _ATOMS.items()
-}
 _SAME_DA = 0.001
 
 
 def can_be_labelled(sequence: str) -> bool:
-    return not _LABELS.keys().isdisjoint(sequence)
+    return any(map(label_masses, sequence))
 
 
 def heavy_form(light: Peptide) -> Peptide:
     """The label goes on the last residue that can carry one, so that the y ions show it."""
     for position in range(len(light.sequence), 0, -1):
-        if mass := _LABELS.get(light.sequence[position - 1]):
-            return light.shifted([(position, mass)])
+        if masses := label_masses(light.sequence[position - 1]):
+            return light.shifted([(position, masses[0])])
     raise UserError(f"{light} has no residue that is sold with a heavy label. Choose another peptide.")
 
 
 def light_form(peptide: Peptide) -> Peptide:
     def is_label(position: int, mass: float) -> bool:
-        full = _LABELS.get(peptide.sequence[position - 1]) if position else None
-        return bool(full) and min(abs(mass - each) for each in (full or 0, 6 * CARBON_13)) < _SAME_DA
+        sold = label_masses(peptide.sequence[position - 1]) if position else []
+        return bool(sold) and min(abs(mass - each) for each in (*sold, 6 * CARBON_13)) < _SAME_DA
 
     return Peptide(peptide.sequence, tuple(shift for shift in peptide.shifts if not is_label(*shift)))
 

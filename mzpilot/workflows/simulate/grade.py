@@ -54,7 +54,7 @@ class Grades:
         total = self.overall
         lines = [
             f"{' and '.join(self.layouts)} results on "
-            f"{counted(total['spectra'], 'spectrum', 'spectra')}: the top match is "
+            f"{counted(total['spectra'] or 0, 'spectrum', 'spectra')}: the top match is "
             f"right for {total['accuracy']:.1%} ({total['sequence_accuracy']:.1%} by sequence alone)."
         ]
         if total["accepted"] is None:
