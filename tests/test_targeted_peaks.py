@@ -7,12 +7,13 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter1d
 
 from mzpilot.domain.scan import Chromatogram, ChromatogramHeader
 from mzpilot.errors import UserError
 from mzpilot.formats.mzml import MzmlRun
 from mzpilot.quant.detection_limits import detection_limits
-from mzpilot.quant.peaks import Trace, is_convincing, pick_peak
+from mzpilot.quant.peaks import Trace, _median, _smoothed, is_convincing, pick_peak
 from mzpilot.simulation.faults import Fault
 from mzpilot.simulation.run import RunSpec, SimulatedRun
 from mzpilot.simulation.tables import trace_table
@@ -40,6 +41,13 @@ def test_a_gaussian_has_its_own_apex_width_and_area(apex_min, sigma_min, height,
     area = 60 * height * sigma_min * np.sqrt(2 * np.pi)
     assert [each.area for each in integrals] == pytest.approx([area, area / 2], rel=0.02)
     assert is_convincing(integrals) and not peak.is_truncated
+
+
+@given(st.integers(20, 200), st.floats(0.7, 3))
+def test_the_quick_median_and_smoothing_are_the_libraries(points, sigma_points):
+    values = np.random.default_rng(points).lognormal(size=points)
+    smooth = gaussian_filter1d(values, sigma_points, mode="mirror", radius=int(np.ceil(3 * sigma_points)))
+    assert _smoothed(values, sigma_points) == pytest.approx(smooth) and _median(values) == np.median(values)
 
 
 def test_coelution_outweighs_a_taller_peak_in_one_transition_and_a_spike():

@@ -1,6 +1,8 @@
 """Picking one chromatographic peak over a peptide's transitions together, and integrating each of them."""
 
+import functools
 import math
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,6 +21,7 @@ _BASELINE_QUANTILE = 0.3
 _ABSENT_ION_SHARE = 0.01  # how little a transition counts for where only others have signal
 _FOOT, _VALLEY, _RISE, _CUT = 0.01, 0.5, 0.03, 0.1  # shares of the peak's height
 _MAX_REACH_FWHMS, _FLANK_WIDTHS = 3.0, 2.0
+_TOP_FWHMS = (-0.2, -0.1, 0, 0.1, 0.2)  # from the apex, where the height is read
 _EXPECTED_SD_MIN, _UNEXPECTED_WEIGHT = 0.5, 0.1
 
 
@@ -52,33 +55,44 @@ class Integral(NamedTuple):
         return self.height / self.noise if self.noise else 0.0
 
 
-def _quantile(values: Floats, share: float = 0.5) -> float:
+def _median(values: Floats) -> float:
     """Many times quicker than NumPy's own on short arrays."""
-    ordered, place = np.sort(values), share * (len(values) - 1)
-    return float(ordered[math.floor(place)] + ordered[math.ceil(place)]) / 2
+    ordered, middle = values.copy(), len(values) // 2
+    ordered.sort()
+    return (ordered.item(middle) + ordered.item(~middle)) / 2
 
 
-def _smoothed(table: Floats, sigma_points: float) -> Floats:
+@functools.lru_cache(256)
+def _mirrored_places(points: int, reach: int) -> NDArray[np.intp]:
+    return np.maximum(points - 1 - np.abs(points - 1 - np.abs(np.arange(-reach, points + reach))), 0)
+
+
+@functools.lru_cache(4)  # the traces of one peak come one after another
+def _gaussian(sigma_points: float) -> Floats:
     reach = math.ceil(3 * sigma_points)
-    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma_points) ** 2)
-    kernel /= kernel.sum()
-    last = table.shape[1] - 1
-    padded = table[:, (last - np.abs(last - np.abs(np.arange(-reach, last + 1 + reach)))).clip(0)]  # mirrored
-    return np.array([np.convolve(row, kernel, "valid") for row in padded])
+    weights = [math.exp(-0.5 * (at / sigma_points) ** 2) for at in range(-reach, reach + 1)]
+    return np.array(weights) / sum(weights)
 
 
-def _coelution(table: Floats, sigma_points: float) -> tuple[Floats, Floats]:
+def _smoothed(values: Floats, sigma_points: float) -> Floats:
+    weights = _gaussian(sigma_points)
+    return np.correlate(values[_mirrored_places(len(values), len(weights) // 2)], weights)
+
+
+def _coelution(rows: list[Floats], sigma_points: float) -> tuple[Floats, Floats]:
     """Each trace above its baseline, and their geometric mean, high only where they rise together."""
-    smooth = _smoothed(table, sigma_points)
-    baselines = np.sort(smooth, axis=1)[:, [int(_BASELINE_QUANTILE * smooth.shape[1])]]
+    smooth = np.array([_smoothed(row, sigma_points) for row in rows])
+    baselines = np.sort(smooth)[:, int(_BASELINE_QUANTILE * smooth.shape[1]), None]
     excess = np.maximum(smooth - baselines, 0)
-    floor = _ABSENT_ION_SHARE * excess.max(axis=0) + np.finfo(float).tiny
-    return excess, np.exp(np.log(excess + floor).mean(axis=0))
+    floor = _ABSENT_ION_SHARE * excess.max(axis=0) + sys.float_info.min
+    return excess, np.exp(np.log(excess + floor).sum(axis=0) / len(rows))
 
 
 def _best_apex(
     rt_min: Floats, excess: Floats, shape: Floats, expected_min: float | None, shares: Floats | None
 ) -> int:
+    if expected_min is None and shares is None:
+        return int(shape.argmax())
     edged = np.concatenate([[0], shape, [0]])
     tops = np.flatnonzero((shape >= edged[:-2]) & (shape >= edged[2:]))
     merit = shape[tops]
@@ -108,19 +122,24 @@ def _fwhm_min(shape: Floats, rt_min: Floats, apex: int) -> float:
 
 def _foot(side: Floats) -> int:
     """How many points out the peak meets the baseline, or the valley before the next peak."""
-    lowest = np.minimum.accumulate(side)
-    is_over = (side <= _FOOT * side[0]) | ((side > lowest + _RISE * side[0]) & (lowest < _VALLEY * side[0]))
-    return int(side[: is_over.argmax() + 1].argmin()) if is_over.any() else len(side) - 1
+    height = lowest = side.item(0)
+    foot = 0
+    for at, value in enumerate(side.tolist()):
+        if value < lowest:
+            foot, lowest = at, value
+        if value <= _FOOT * height or (value > lowest + _RISE * height and lowest < _VALLEY * height):
+            return foot
+    return len(side) - 1
 
 
 def _vertex_min(rt_min: Floats, values: Floats, top: int) -> float:
     """The top of the parabola through a point and its neighbours."""
     if not 0 < top < len(values) - 1:
-        return float(rt_min[top])
+        return rt_min.item(top)
     before, middle, after = values[top - 1 : top + 2].tolist()
     bend = 2 * middle - before - after
     offset = min(max((after - before) / (2 * bend), -0.5), 0.5) if bend > 0 else 0.0
-    return float(rt_min[top] + offset * (rt_min[top + 1] - rt_min[top - 1]) / 2)
+    return rt_min.item(top) + offset * (rt_min.item(top + 1) - rt_min.item(top - 1)) / 2
 
 
 def integrate(trace: Trace, peak: Peak) -> Integral:
@@ -132,22 +151,26 @@ def integrate(trace: Trace, peak: Peak) -> Integral:
     if first == last:
         return Integral(0.0, 0.0, 0.0, peak.apex_min, 0, 0)
     flanks = np.concatenate([values[far_left:first], values[last:far_right]])
-    least = float(values.min())
-    baseline = _quantile(flanks) if len(flanks) >= _MIN_POINTS else least
+    least = values.item(values.argmin())
+    baseline = _median(flanks) if len(flanks) >= _MIN_POINTS else least
     # Sparse counts and thresholded scans are mostly level, so their noise is at least half of one step.
-    step = float(values[values > least].min(initial=values.max())) - least
-    noise = max(1.4826 * _quantile(np.abs(flanks - baseline)) if len(flanks) else 0.0, step / 2)
-    ends_min = max(peak.start_min, rt_min[0]), min(peak.end_min, rt_min[-1])
-    times = np.concatenate([ends_min[:1], rt_min[first:last], ends_min[1:]])
+    higher = values[values > least]
+    step = higher.item(higher.argmin()) - least if len(higher) else 0.0
+    noise = max(1.4826 * _median(np.abs(flanks - baseline)) if len(flanks) else 0.0, step / 2)
+    times = np.empty(last - first + 2)
+    times[0], times[-1] = max(peak.start_min, rt_min.item(0)), min(peak.end_min, rt_min.item(-1))
+    times[1:-1] = rt_min[first:last]
     excess = np.interp(times, rt_min, values) - baseline
     area = 30 * float((excess[1:] + excess[:-1]) @ (times[1:] - times[:-1]))
-    near_min = peak.apex_min + peak.fwhm_min * np.array([-0.2, -0.1, 0, 0.1, 0.2])
-    height = float(np.interp(near_min, rt_min, values).sum()) / len(near_min) - baseline
+    near_min = [peak.apex_min + peak.fwhm_min * share for share in _TOP_FWHMS]
+    height = sum(np.interp(near_min, rt_min, values).tolist()) / len(near_min) - baseline
     inside = values[first:last]
     sigma_points = _SMOOTHING_FWHMS * peak.fwhm_min * len(inside) / (peak.end_min - peak.start_min)
-    smooth = _smoothed(inside[None], max(sigma_points, _LEAST_SMOOTHING_POINTS))[0]
+    smooth = _smoothed(inside, max(sigma_points, _LEAST_SMOOTHING_POINTS))
     apex_min = _vertex_min(rt_min[first:last], smooth, int(smooth.argmax()))
-    return Integral(area, height, noise, apex_min, last - first, int((inside > baseline + noise).sum()))
+    return Integral(
+        area, height, noise, apex_min, last - first, int(np.count_nonzero(inside > baseline + noise))
+    )
 
 
 def joint_signal_to_noise(integrals: Sequence[Integral]) -> float:
@@ -155,34 +178,34 @@ def joint_signal_to_noise(integrals: Sequence[Integral]) -> float:
     return sum(each.signal_to_noise for each in integrals) / math.sqrt(len(integrals))
 
 
-def _on_grid(traces: Sequence[Trace]) -> tuple[Floats, Floats] | None:
+def _on_grid(traces: Sequence[Trace]) -> tuple[Floats, list[Floats]] | None:
     """Even times, and a row for each trace with its spikes cut down. None if there are too few points."""
     rt_min = max((trace.rt_min for trace in traces), key=len)
     steps_min = rt_min[1:] - rt_min[:-1]
-    if len(rt_min) < _MIN_POINTS or (step_min := _quantile(steps_min)) <= 0:
+    if len(rt_min) < _MIN_POINTS or (step_min := _median(steps_min)) <= 0:
         return None
-    if steps_min.max() > 1.5 * step_min:  # cycles differ in length, or points were dropped
+    if steps_min.item(steps_min.argmax()) > 1.5 * step_min:  # cycles differ in length, or points were dropped
         count = min(round((rt_min[-1] - rt_min[0]) / step_min) + 1, _MAX_GRID_FOLD * len(rt_min))
         rt_min = np.linspace(rt_min[0], rt_min[-1], count)
     rows = []
     for times, values in traces:
-        edged = np.concatenate([values[1:2], values, values[-2:-1]]) if len(values) > 1 else values.repeat(3)
+        edged = values[_mirrored_places(len(values), 1)]
         rows.append(
             np.interp(rt_min, times, np.minimum(values, _SPIKE_FOLD * np.maximum(edged[:-2], edged[2:])))
         )
-    return rt_min, np.array(rows)
+    return rt_min, rows
 
 
 def _candidate(traces: Sequence[Trace], expected_min: float | None, shares: Floats | None) -> Peak | None:
     if not (grid := _on_grid(traces)):
         return None
-    rt_min, table = grid
-    step_min = (rt_min[-1] - rt_min[0]) / (len(rt_min) - 1)
+    rt_min, rows = grid
+    step_min = (rt_min.item(-1) - rt_min.item(0)) / (len(rt_min) - 1)
     most_points = len(rt_min) / 6
     sigma_points = max(_LEAST_SMOOTHING_POINTS, min(_LEAST_SMOOTHING_MIN / step_min, most_points))
     for _ in range(2):  # a jagged peak is picked again, smoothed to suit its width
-        excess, shape = _coelution(table, sigma_points)
-        if not excess.any():
+        excess, shape = _coelution(rows, sigma_points)
+        if not np.count_nonzero(excess):
             return None
         apex = _best_apex(rt_min, excess, shape, expected_min, shares)
         smoothed_fwhm_min, smoothing_min = _fwhm_min(shape, rt_min, apex), 2.355 * sigma_points * step_min
@@ -223,12 +246,14 @@ def shifted_ions(integrals: Sequence[Integral], reference: Floats, tolerance: fl
 
     Interference only adds, so of two transitions that disagree the higher is blamed.
     """
-    areas = np.array([each.area for each in integrals])
     is_known = reference > 0
+    if np.count_nonzero(is_known) < 2:
+        return np.zeros(len(integrals), bool)
+    areas = np.array([each.area for each in integrals])
     is_clear = is_known & [
         each.signal_to_noise >= MIN_SIGNAL_TO_NOISE and each.area > 0 for each in integrals
     ]
-    if is_known.sum() < 2 or not is_clear.any():
+    if not is_clear.any():
         return np.zeros(len(areas), bool)
     ratios = np.sort(areas[is_known] / reference[is_known])
     expected = max(ratios[(len(ratios) - 1) // 2], 0) * reference
@@ -238,6 +263,6 @@ def shifted_ions(integrals: Sequence[Integral], reference: Floats, tolerance: fl
     ).min()
     doubt = widths_s * np.array([each.noise for each in integrals])
     doubt = np.sqrt(doubt * (doubt + np.maximum(areas, 0)))  # counting error grows with the signal
-    doubt = 2 * np.hypot(doubt, reference * _quantile(doubt[is_known] / reference[is_known]))
+    doubt = 2 * np.hypot(doubt, reference * _median(doubt[is_known] / reference[is_known]))
     is_high, is_low = areas > expected * (1 + tolerance) + doubt, areas < expected / (1 + tolerance) - doubt
     return (is_clear & is_high) | (is_known & is_low)

@@ -1,5 +1,6 @@
 """Integrating one injection: each precursor's peak, its flags, `peaks.tsv`, and what the assay learns."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -56,8 +57,8 @@ class Measured:
 
     def area(self, analyte: Analyte, is_heavy: bool) -> float:
         integral = (self.heavy if is_heavy else self.light).get(analyte)
-        is_absent = self.flags & (Flag.LOST_STANDARD if is_heavy else Flag.NO_PEAK)
-        return integral.area if integral and integral.area > 0 and not is_absent else np.nan
+        absence = Flag.LOST_STANDARD if is_heavy else Flag.NO_PEAK
+        return integral.area if integral and integral.area > 0 and absence not in self.flags else np.nan
 
     def flags_of(self, analyte: Analyte) -> Flag:
         forms = self.precursor.light.get(analyte), self.precursor.heavy.get(analyte)
@@ -73,6 +74,8 @@ def _traces(forms: dict[Analyte, Form]) -> dict[Analyte, Trace]:
 def _search(
     traces: dict[Analyte, Trace], expected_min: float | None, usual: Usual
 ) -> tuple[Peak | None, Integrals]:
+    if not traces:
+        return None, {}
     shares = usual.of_analytes(usual.shares, list(traces))
     is_known = len(shares) > 1 and np.isfinite(shares).all()
     found = pick_peak(list(traces.values()), expected_min, shares if is_known else None)
@@ -96,7 +99,7 @@ def _shifted(measured: Measured, usual: Usual, tolerance: float) -> set[Analyte]
     else:
         reference = usual.of_analytes(usual.shares, analytes)
     is_shifted = shifted_ions(list(measured.light.values()), reference, tolerance)
-    return {analyte for analyte, is_out in zip(analytes, is_shifted, strict=True) if is_out}
+    return set(itertools.compress(analytes, is_shifted))
 
 
 def _measure(precursor: Precursor, usual: Usual, settings: CohortSettings) -> Measured:
