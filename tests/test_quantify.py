@@ -7,6 +7,8 @@ from commands import call, read_tsv
 
 from mzpilot.chemistry.kits import KITS
 from mzpilot.domain.settings import Settings
+from mzpilot.formats.reporter_exports import is_psm_header
+from mzpilot.formats.wide_tables import WideTable
 from mzpilot.workflows.evidence import evidence_table
 from mzpilot.workflows.inputs import Inputs
 from mzpilot.workflows.quantify import Evidence, quantify, write_further_tables
@@ -205,6 +207,15 @@ def test_the_quick_and_the_forgiving_reader_agree(run, tmp_path):
     assert len(text) > 200_000
     (tmp_path / "local.csv").write_text("My PSMs\n\n" + text.replace(".", ",").replace("\t", ";"))
     assert run("local.csv").equals(quick)
+
+
+def test_a_name_that_begins_with_a_hash_is_no_comment(tmp_path):
+    path, rows = tmp_path / "psms.tsv", "P1\tAAK\t1.5\n##P2\tCCK\t2.5\n" * 10_000
+    for comment in ("", "# a remark\n", "#remark\t\t \n"):
+        path.write_text(f"protein\tpeptide\t126\n{rows}{comment}P3\tDDK\t3\n")
+        table = WideTable(path, is_psm_header)
+        assert table.text("protein").to_list() == ["P1", "##P2"] * 10_000 + ["P3"]
+        assert (table._table is None) == (not comment)  # only a comment needs the slow reader
 
 
 def test_impurities_are_corrected(run, tmp_path):

@@ -69,12 +69,15 @@ class WideTable:
             )
         except pl.exceptions.PolarsError:
             return None
-        first = frame.to_series(0)
+        first, last = frame.to_series(0), frame.to_series(-1)
+        # A row that fills the table is no comment: some engines begin a decoy's name with "##".
+        has_comments = (last.filter(first.str.starts_with("#")).fill_null("").str.strip_chars() == "").any()
         is_regular = (
             self._is_header(frame.columns)
             and len({column_key(name.split("_duplicated_")[0]) for name in frame.columns}) == frame.width
             and len(frame) == content.rstrip(b"\r\n").count(b"\n")
-            and not (first.is_null() | (first == first.name) | first.str.starts_with("#")).any()
+            and not (first.is_null() | (first == first.name)).any()
+            and not has_comments
         )
         return frame if is_regular else None
 
