@@ -1,5 +1,7 @@
 """The `mzpilot` command."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -32,6 +34,7 @@ app = App(
 )
 for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
     importlib.import_module(module.name).register(app)
+atexit.register(gc.freeze)  # or Python ends by collecting the libraries' objects, for up to half a second
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

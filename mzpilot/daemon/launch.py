@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mzpilot import __version__
+from mzpilot.callbacks import no_note
 from mzpilot.daemon.children import Child, lower_priority
 from mzpilot.daemon.feeder import Feed
 from mzpilot.daemon.health import Surroundings
@@ -59,13 +60,14 @@ def _server(listener: Listener, settings: Settings, out: Path, log: Log) -> Iter
                 yield server
 
 
-def serve(settings: Settings, out: Path, address: str, log: Log) -> Status:
+def serve(settings: Settings, out: Path, address: str, log: Log, on_started: Callable[[], None]) -> Status:
     """Take run after run until stopped. Returns the last status."""
     keys = Path(settings.daemon.keys) if settings.daemon.keys else None
     with (
         contextlib.closing(Listener(address, keys)) as listener,
         _server(listener, settings, out, log) as server,
     ):
+        on_started()
         for alert in server.status().alerts:
             log(alert.summary())
         log(f"Listening on {listener.address}, writing to {out}. End with Ctrl-C or 'mzpilot stop'.")
@@ -78,16 +80,27 @@ class Session:
     deliveries: list[Delivery]
 
 
-def serve_feed(settings: Settings, out: Path, address: str, feed: Feed, dashboard: bool, log: Log) -> Session:
-    """Serve until the feed has been sent and analysed. Sender and dashboard are processes of their own."""
+def serve_feed(
+    settings: Settings,
+    out: Path,
+    address: str,
+    feed: Feed,
+    before_dashboard: Callable[[], None] | None,
+    log: Log,
+) -> Session:
+    """Serve until the feed has been sent and analysed. Sender and dashboard are processes of their own.
+
+    `before_dashboard` clears the terminal for it. Without that there is no dashboard, and events go to `log`.
+    """
     deliveries: list[Delivery] = []
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(contextlib.closing(Listener(address)))
         feed.address = listener.address
         feeder = stack.enter_context(contextlib.closing(Child("feeder", Delivery)))
         feeder.send(feed)
-        server = stack.enter_context(_server(listener, settings, out, (lambda _: None) if dashboard else log))
-        if dashboard:
+        server = stack.enter_context(_server(listener, settings, out, no_note if before_dashboard else log))
+        if before_dashboard:
+            before_dashboard()
             stack.enter_context(contextlib.closing(Child("watch"))).send(feed.address)
 
         def follow_feeder() -> None:

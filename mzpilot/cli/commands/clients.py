@@ -124,8 +124,9 @@ def stop(*, to: To = None, key: Key = None) -> None:
     """Stop the daemon, and wait until it has written the tables of all that has arrived."""
     from mzpilot.daemon.status import StatusClient
 
-    with StatusClient(daemon_address(to), key) as client:
-        say(f"The daemon has stopped. Its results are in {client.stop_daemon(_PATIENCE_S).out}.")
+    with StatusClient(daemon_address(to), key) as client, progress("Stopping"):
+        out = client.stop_daemon(_PATIENCE_S).out
+    say(f"The daemon has stopped. Its results are in {out}.")
 
 
 def register(app: App) -> None:

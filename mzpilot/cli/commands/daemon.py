@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Literal
 from cyclopts import App
 
 from mzpilot.cli.options import DaemonFlags, expanded
-from mzpilot.cli.terminal import note, say
+from mzpilot.cli.terminal import note, progress, say
 from mzpilot.domain.shell import quoted
 from mzpilot.errors import UserError
 
 if TYPE_CHECKING:
+    from mzpilot.daemon.feeder import Feed
     from mzpilot.daemon.launch import Session
     from mzpilot.daemon.status import Status
     from mzpilot.domain.settings import Settings
@@ -32,6 +33,15 @@ def _close(status: "Status", problems: list[str]) -> None:
     problems += [alert.message for alert in status.experiment.alerts if alert.code == "cannot-write"]
     if problems:
         raise UserError("\n".join(problems))
+
+
+def _serve_feed(settings: "Settings", address: str, feed: "Feed", no_dashboard: bool) -> "Session":
+    """Show progress until the dashboard takes over or, with none, to the end."""
+    from mzpilot.daemon.launch import serve_feed
+
+    with contextlib.ExitStack() as bar:
+        bar.enter_context(progress("Analysing" if no_dashboard else "Starting"))
+        return serve_feed(settings, _out(settings), address, feed, None if no_dashboard else bar.close, note)
 
 
 def _close_session(session: "Session", expected: int) -> None:
@@ -59,7 +69,6 @@ def run(
         Print only the result.
     """
     from mzpilot.daemon.feeder import Feed
-    from mzpilot.daemon.launch import serve_feed
     from mzpilot.formats.run_order import in_run_order, mzml_files
     from mzpilot.streaming.address import ANY_FREE_PORT
     from mzpilot.streaming.playback import parse_speed
@@ -68,7 +77,7 @@ def run(
     runs = in_run_order(mzml_files(expanded(runs)), note)
     feed = Feed(list(map(str, runs)), times_true_speed)
     address = ANY_FREE_PORT if settings.daemon.keys else settings.daemon.listen or ANY_FREE_PORT
-    _close_session(serve_feed(settings, _out(settings), address, feed, not no_dashboard, note), len(runs))
+    _close_session(_serve_feed(settings, address, feed, no_dashboard), len(runs))
 
 
 def serve(*, flags: DaemonFlags | None = None, keys: str | None = None) -> None:
@@ -83,7 +92,12 @@ def serve(*, flags: DaemonFlags | None = None, keys: str | None = None) -> None:
     from mzpilot.streaming.address import DEFAULT_ADDRESS
 
     settings = (flags or DaemonFlags()).settings(keys=keys)
-    _close(launch.serve(settings, _out(settings), settings.daemon.listen or DEFAULT_ADDRESS, note), [])
+    with contextlib.ExitStack() as bar:
+        bar.enter_context(progress("Starting"))
+        status = launch.serve(
+            settings, _out(settings), settings.daemon.listen or DEFAULT_ADDRESS, note, bar.close
+        )
+    _close(status, [])
 
 
 def demo(*, out: Path = Path("mzpilot-demo"), seed: int = 0, no_dashboard: bool = False) -> None:
@@ -100,14 +114,13 @@ def demo(*, out: Path = Path("mzpilot-demo"), seed: int = 0, no_dashboard: bool 
     """
     from mzpilot.daemon.children import Child
     from mzpilot.daemon.feeder import Feed
-    from mzpilot.daemon.launch import serve_feed
     from mzpilot.domain.settings import Settings
     from mzpilot.streaming.address import ANY_FREE_PORT
     from mzpilot.workflows.demo import SPEED, compare_calls_with_truth, compare_with_truth, prepare_demo
 
     def show(settings: Settings, cohort: str | None = None) -> "Status":
         feed = Feed([], None if no_dashboard else SPEED, seed, cohort=cohort)
-        session = serve_feed(settings, _out(settings), ANY_FREE_PORT, feed, not no_dashboard, note)
+        session = _serve_feed(settings, ANY_FREE_PORT, feed, no_dashboard)
         _close_session(session, 1)
         return session.status
 
@@ -117,7 +130,8 @@ def demo(*, out: Path = Path("mzpilot-demo"), seed: int = 0, no_dashboard: bool 
         say(compare_with_truth(show(first).experiment, seed))
         note("\nNext, a simulated MRM cohort on that list. Its panel is discovered on 200 other subjects.")
         discoverer.send((first.daemon.out, seed))
-        second = discoverer.replies.get()
+        with progress("Discovering"):
+            second = discoverer.replies.get()
     if not second:
         raise UserError("No panel could be discovered on that list. Try another --seed.")
     if cohort := show(second, second.daemon.out).cohort:
