@@ -129,6 +129,20 @@ def test_compressed_arrays_decode_and_a_cut_one_is_refused():
         decode_array(base64.b64encode(packed[:-20]).decode(), terms)
 
 
+@given(st.integers(0, 9), st.integers(0, 3000), st.floats(0, 1), st.integers(0, 255))
+def test_arrays_are_decoded_or_refused_as_by_the_standard_library(level, count, place, damage):
+    packed = bytearray(zlib.compress(np.random.default_rng(count).poisson(9, count).astype("<i4"), level))
+    packed[int(place * (len(packed) - 1))] ^= damage * (count % 2)
+    text, terms = base64.b64encode(packed).decode(), dict.fromkeys(["MS:1000519", "MS:1000574"])
+    try:
+        expected = zlib.decompress(packed)
+    except zlib.error:
+        with pytest.raises(ValueError, match="compressed array"):
+            decode_array(text, terms)
+    else:
+        assert decode_array(text, terms).tobytes() == expected
+
+
 @given(st.floats(0, 1), st.floats(0.2, 5))
 def test_centroids_part_reporters_six_millidaltons_apart(phase, ratio):
     centres, heights = np.array([127.124761, 127.131081]), np.array([1e5, 1e5 * ratio])

@@ -1,10 +1,10 @@
 """Decoding mzML's binary arrays. Codecs go by accession, since writers get the names wrong."""
 
-import binascii
-import zlib
 from collections.abc import Mapping
 
 import numpy as np
+import pybase64
+from isal import isal_zlib
 from numpy.typing import NDArray
 
 _MAX_ARRAY_BYTES = 1024**3
@@ -24,7 +24,7 @@ _NUMPRESS = {
 def decode_array(text: str | None, terms: Mapping[str, object]) -> NDArray:
     """The numbers in a `<binary>` element, given its array's accessions. Raises ValueError if damaged."""
     try:
-        content = binascii.a2b_base64(text or "")
+        content = pybase64.b64decode(text or "")
     except ValueError:
         raise ValueError("an array is not valid base64") from None
     if not content:
@@ -43,10 +43,10 @@ def decode_array(text: str | None, terms: Mapping[str, object]) -> NDArray:
 
 
 def _inflate(content: bytes) -> bytes:
-    inflater = zlib.decompressobj()
+    inflater = isal_zlib.decompressobj()
     try:
         inflated = inflater.decompress(content, _MAX_ARRAY_BYTES)
-    except zlib.error:
+    except isal_zlib.error:
         raise ValueError("a compressed array is corrupt") from None
     if not inflater.eof:
         raise ValueError("a compressed array is cut short, or over 1 GB")

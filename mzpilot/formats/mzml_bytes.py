@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
+from isal import igzip, isal_zlib
 from numpy.typing import NDArray
 
 from mzpilot.errors import UserError
@@ -39,6 +40,14 @@ class StreamError(Exception):
 
 def read_chunks(path: Path, start: int = 0, size: int = _CHUNK_BYTES) -> Generator[bytes, None, None]:
     """The unpacked bytes from `start` on, up to the very last that a truncated `.gz` can give."""
+    if path.suffix.lower() == ".gz":
+        # ISA-L takes half the time, but drops what comes just before a fault. zlib then goes on from there.
+        with contextlib.suppress(*READ_ERRORS, isal_zlib.error), igzip.open(path) as quick:
+            quick.seek(start)
+            while chunk := quick.read1(size):
+                start += len(chunk)
+                yield chunk
+            return
     with cast(BufferedIOBase, open_binary(path)) as stream:
         try:
             stream.seek(start)
