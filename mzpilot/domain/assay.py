@@ -33,4 +33,8 @@ Assay = tuple[Transition, ...]
 def split_injections(assay: Assay) -> list[Assay]:
     """What to monitor in each injection. An assay that needs several must never go into one method."""
     numbers = sorted({row.injection for row in assay if row.injection is not None})
-    return [tuple(row for row in assay if row.injection in (None, number)) for number in numbers] or [assay]
+    parts: dict[int, list[Transition]] = {number: [] for number in numbers}
+    for row in assay:
+        for number in numbers if row.injection is None else (row.injection,):
+            parts[number].append(row)
+    return list(map(tuple, parts.values())) or [assay]

@@ -1,8 +1,10 @@
 """Collision energies for the instrument at hand. An assay does not say which instrument it was made for."""
 
+import functools
 from collections import Counter
 from dataclasses import replace
 
+from mzpilot.chemistry.peptide import Peptide
 from mzpilot.domain.assay import Assay, Transition
 from mzpilot.domain.instruments import INSTRUMENTS, Instrument
 from mzpilot.domain.text import counted
@@ -40,8 +42,9 @@ def _made_for_another(given: list[Transition], instrument: Instrument) -> tuple[
     sample = given[:: -(-len(given) // _SAMPLED_ROWS)]
     # Judged by precursor, so that steps around an equation's value still show the equation.
     precursors = {(each.peptide, each.precursor_charge) for each in sample}
+    distinct = {(each.peptide, each.precursor_mz, each.collision_energy): each for each in sample}.values()
     fitting = {
-        other: len({(each.peptide, each.precursor_charge) for each in sample if _follows(each, other)})
+        other: len({(each.peptide, each.precursor_charge) for each in distinct if _follows(each, other)})
         for other in (instrument, *INSTRUMENTS.values())
     }
     source = max(fitting, key=fitting.__getitem__)
@@ -81,11 +84,16 @@ def _seem_volts(sample: list[Transition]) -> bool:
     return energy % 1 != 0 or peptides * 2 <= len({sequence for sequence, _ in pairs})
 
 
+@functools.lru_cache(2 * _SAMPLED_ROWS)
+def _label_mass(heavy: Peptide) -> float:
+    return heavy.mass - light_form(heavy).mass
+
+
 def _predicted(transition: Transition, instrument: Instrument) -> float:
     """A heavy peptide gets the energy of its light partner."""
     mz, charge = transition.precursor_mz, transition.precursor_charge
     if transition.label == "heavy":
-        mz -= (transition.peptide.mass - light_form(transition.peptide).mass) / charge
+        mz -= _label_mass(transition.peptide) / charge
     return instrument.collision_energy(mz, charge)
 
 

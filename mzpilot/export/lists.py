@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from mzpilot.errors import UserError
@@ -42,10 +43,11 @@ def list_bytes(sheet: Sheet) -> tuple[bytes, list[str]]:
     if sheet.options.triggered and sheet.instrument.name == "sciex":
         rows = [row for ranked in sheet.precursors for row in ranked]
     fields = [match[1] if (match := _FIELD.fullmatch(content)) else None for content in contents]
-    lines = [
-        tuple(_as_text(row[field]) if field else fixed for field, fixed in zip(fields, contents, strict=True))
-        for row in rows
+    columns = [
+        map(_as_text, map(attrgetter(field), rows)) if field else [fixed] * len(rows)
+        for field, fixed in zip(fields, contents, strict=True)
     ]
+    lines = list(zip(*columns, strict=True))
     if not sheet.instrument.is_triple_quad:
         lines = list(dict.fromkeys(lines))  # a row a precursor
     text = io.StringIO()

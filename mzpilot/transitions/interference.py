@@ -110,9 +110,8 @@ class Background:
         q1_mz, q3_mz = widths_mz
         rows, weight_of = self._neighbours(peptide, charge, irt, q1_mz)
         bonds = self._length[rows] - 1
-        running = np.concatenate(
-            [[0], self._masses[self._residues[spans(self._start[rows], bonds)]]]
-        ).cumsum()
+        running = np.zeros(bonds.sum() + 1)
+        self._masses.take(self._residues.take(spans(self._start[rows], bonds))).cumsum(out=running[1:])
         b_ions = running[1:] - (running[bonds.cumsum() - bonds] - self._n_terminus - PROTON).repeat(bonds)
         y_ions = (self._mass[rows] + 2 * PROTON).repeat(bonds) - b_ions
         mz, weight = np.concatenate([y_ions, b_ions]), weight_of.repeat(bonds)

@@ -55,16 +55,20 @@ class ListWriter:
         """A table for each injection, then any XML, and the notes on them. Former injections' are removed."""
         parts = [] if assay is None else split_injections(assay)
         contents, notes = {}, []
+        paths = {
+            suffix: injection_paths(folder / (stem + suffix), len(parts))
+            for suffix, _ in self._forms((), choices)
+        }
         for place, part in enumerate(parts):
             for suffix, options in self._forms(part, choices):
-                path = injection_paths(folder / (stem + suffix), len(parts))[place]
+                path = paths[suffix][place]
                 contents[path], more = rendered(part, self.instrument, path, options)
                 notes += more
         if self.settings.triggered and any(map(_lacks_times, parts)):
             notes.append("The list is not triggered yet, since that needs retention times.")
         for path, content in contents.items():
             write_bytes(path, content)
-        for suffix, _ in self._forms((), choices):
+        for suffix in paths:
             for path in folder.glob(f"{stem}*{suffix}"):
                 if re.fullmatch(rf"{stem}(_\d+of\d+)?", path.stem) and path not in contents:
                     remove(path)
