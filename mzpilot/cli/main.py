@@ -34,7 +34,6 @@ app = App(
 )
 for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
     importlib.import_module(module.name).register(app)
-atexit.register(gc.freeze)  # or Python ends by collecting the libraries' objects, for up to half a second
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -42,6 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # The PC is shared with acquisition, so libraries do not get a thread for every core.
     for variable in ("OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
         os.environ.setdefault(variable, "1")
+    if arguments is None:  # the process is ours, and need not end by collecting garbage for half a second
+        atexit.register(gc.freeze)
     kernels.on_first_compile[:] = [
         lambda: note("Compiling for this PC. This happens once, and takes seconds.")
     ]
