@@ -7,6 +7,7 @@ from commands import call
 
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.domain.assay import Transition
+from mzpilot.domain.instruments import find_instrument
 from mzpilot.errors import UserError
 from mzpilot.formats.assay import write_assay
 from mzpilot.formats.settings_file import load_settings
@@ -94,3 +95,15 @@ def test_what_cannot_be_written_is_refused_at_the_start(tmp_path, settings, mess
     with pytest.raises(UserError, match=message):
         published(tmp_path, settings)
     assert not (tmp_path / "out").exists()
+
+
+def test_export_speaks_of_what_the_list_holds(tmp_path, capsys):
+    volts = find_instrument("altis").collision_energy(PEPTIDE.mz(2), 2)
+    write_assay(
+        tuple(replace(row, collision_energy=volts, rt_min=None, window_min=None) for row in ASSAY),
+        tmp_path / "assay.tsv",
+    )
+    assert call("export", tmp_path / "assay.tsv", "--instrument", "exploris", "-o", tmp_path / "prm.csv") == 0
+    said = "".join(capsys.readouterr())
+    assert "no column for collision energies" in said and "--energies" not in said
+    assert "1 precursor has no retention time" in said and "prm.csv: 1 precursor." in said

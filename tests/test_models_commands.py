@@ -57,7 +57,7 @@ def test_response_ranks_every_tryptic_peptide_of_the_mass_range(tmp_path, capsys
     fasta, out = tmp_path / "in.fasta", tmp_path / "out.tsv"
     fasta.write_text(f">sp|P02769|ALBU_BOVIN\n{CHAIN}\n>tiny\nAKAK\n>odd\nAAUAAAAAKAAXAAAAAK\n")
     assert call("predict", "response", "--fasta", fasta, "-o", out) == 0
-    assert "No such peptide in 1 proteins: tiny" in capsys.readouterr().err
+    assert "No such peptide in 1 protein: tiny" in capsys.readouterr().err
     albumin, odd = read_tsv(out).partition_by("protein")
     assert set(albumin["peptide"]) == {
         *("WVTFISLLLLFSSAYSR", "SEIAHR", "DLGEEHFK", "GLVLIAFSQYLQQCPFDEHVK", "LVNELTEFAK", "TCVADESHAGCEK")

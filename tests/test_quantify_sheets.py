@@ -203,6 +203,7 @@ def turned(lines):
         ("Liver study", "", *(line.replace(",", ";") for line in WIDE)),
         (WIDE[0].removeprefix("plex"), *WIDE[1:]),
         turned(WIDE),
+        turned([WIDE[1], WIDE[0].replace("plex", "channel"), WIDE[2], "Remarks,,new lot,,,"]),
         ("Channel,A,B", *turned(WIDE)[1:]),
         turned(
             [

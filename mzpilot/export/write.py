@@ -12,7 +12,7 @@ from mzpilot.export.energies import with_energies
 from mzpilot.export.layouts import CLOSED_SUFFIXES, FORMATS
 from mzpilot.export.lists import NO_ENERGIES, list_bytes
 from mzpilot.export.options import ExportOptions
-from mzpilot.export.rows import Sheet, is_isolation_list
+from mzpilot.export.rows import Row, Sheet, is_isolation_list
 from mzpilot.export.thermo_xml import method_bytes
 from mzpilot.export.traml import traml_bytes
 from mzpilot.formats.files import write_bytes
@@ -92,6 +92,13 @@ def _check_assay(assay: Assay, instrument: Instrument) -> None:
         )
 
 
+def _have(rows: list[Row], instrument: Instrument) -> str:
+    """A list for PRM has a row for each precursor."""
+    if instrument.is_triple_quad:
+        return counted(len(rows), "transition has", "transitions have")
+    return counted(len({row.transition.precursor_mz for row in rows}), "precursor has", "precursors have")
+
+
 def _cautions(sheet: Sheet) -> list[str]:
     instrument, options = sheet.instrument, sheet.options
     if instrument.is_neutral or not sheet.rows:
@@ -110,15 +117,14 @@ def _cautions(sheet: Sheet) -> list[str]:
             f"{instrument.min_mz:g}-{instrument.max_mz:g}, the range of some {instrument.name} models. "
             f"The first is {mz:.2f} of {row.residues}."
         )
-    if untimed := sum(not row.is_timed for row in sheet.rows):
+    if untimed := [row for row in sheet.rows if not row.is_timed]:
         notes.append(
-            f"{counted(untimed, 'transition has', 'transitions have')} no retention time. "
-            "Where the file must give times, they are "
+            f"{_have(untimed, instrument)} no retention time. Where the file must give times, they are "
             f"monitored from 0 to {sheet.run_length_min:g} min, which is the run length that is set."
         )
-    if windowless := sum(row.is_timed and not row.transition.window_min for row in sheet.rows):
+    if windowless := [row for row in sheet.rows if row.is_timed and not row.transition.window_min]:
         notes.append(
-            f"{counted(windowless, 'transition has', 'transitions have')} a time but no window, and got "
+            f"{_have(windowless, instrument)} a time but no window, and got "
             f"{options.window_min:g} min; --window-min changes that."
         )
     return notes + ([sheet.format.advice] if sheet.format.advice else [])

@@ -21,7 +21,7 @@ _MAX_BYTES = 32 * 1024**2
 _PLEX_NAME = re.compile(r"[a-z]|.*(\d|plex|mix|batch).*|set.?", re.IGNORECASE)
 # Also a mistyped one, which must be refused and not passed over as a column of notes.
 _LIKE_A_CHANNEL = re.compile(r"1[1-3]\d\W?\w{0,2}")
-_LONG_COLUMNS = (*CONDITION, *REPLICATE, *SAMPLE)
+_NOTES = ("note", "notes", "remark", "remarks", "comment", "comments")
 
 Cell = tuple[int, str]  # a line of the file, and the text
 
@@ -39,7 +39,8 @@ def _lists_channels(cells: Sequence[str]) -> bool:
 
 
 def _is_wide_header(cells: list[str]) -> bool:
-    return _lists_channels(cells) or (len(cells) > 1 and _is_one_of(cells[0], (*CHANNEL, *PLEX, "")))
+    has_corner = _is_one_of(cells[0], (*PLEX, "")) or any(_is_one_of(cell, CHANNEL) for cell in cells)
+    return _lists_channels(cells) or (len(cells) > 1 and has_corner)
 
 
 def _unfolded(table: Table, header: Sequence[Cell], plexes: Sequence[Sequence[Cell]]) -> Table:
@@ -78,17 +79,21 @@ def wide_as_long(path: Path) -> Table | None:
     if _lists_channels(table.columns):
         is_turned = any(_is_one_of(cell, CONDITION) for cell in table.text(0))
         return _turned(table) if is_turned else _unfolded(table, grid[0], grid[1:])
-    # A long sheet whose column of conditions has an unknown name looks much like this layout.
-    corner, *plexes = table.columns
-    are_plexes = _is_one_of(corner, PLEX) or all(map(_PLEX_NAME.fullmatch, plexes))
-    if (
-        are_plexes
-        and _lists_channels(table.text(0))
-        and not any(_is_one_of(name, (*_LONG_COLUMNS, *PLEX, *RUN)) for name in plexes)
+    first = table.find(CHANNEL) or 0
+    others = [at for at, name in enumerate(table.columns) if at != first and not _is_one_of(name, _NOTES)]
+    if _lists_channels(table.text(first)) and _are_plexes(
+        table.columns[first], [table.columns[at] for at in others]
     ):
-        header, *columns = zip(*grid, strict=True)
-        return _unfolded(table, header, columns)
+        columns = list(zip(*grid, strict=True))
+        return _unfolded(table, columns[first], [columns[at] for at in others])
     return None
+
+
+def _are_plexes(corner: str, names: Sequence[str]) -> bool:
+    """A long sheet whose column of conditions has an unknown name looks much like a column a plex."""
+    if any(_is_one_of(name, (*CONDITION, *REPLICATE, *SAMPLE, *PLEX, *RUN)) for name in names):
+        return False
+    return _is_one_of(corner, PLEX) or all(map(_PLEX_NAME.fullmatch, names))
 
 
 def read_as_long(path: Path) -> Table:

@@ -7,6 +7,7 @@ from pathlib import Path
 import jinja2
 
 from mzpilot import __version__
+from mzpilot.domain.text import counted
 from mzpilot.formats.files import write_bytes
 
 
@@ -19,7 +20,7 @@ def _cell(value: object) -> str:
 @functools.lru_cache(8)  # compiling takes longer than filling, and the daemon writes a page an injection
 def _templates(filters: tuple[tuple[str, Callable], ...]) -> jinja2.Environment:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("mzpilot.reports"), autoescape=True)
-    templates.filters.update(filters, cell=_cell)
+    templates.filters.update(filters, cell=_cell, counted=counted)
     return templates
 
 

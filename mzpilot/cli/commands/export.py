@@ -65,6 +65,7 @@ def export(
     tune_version
         The Tune version to make a .meth file for; by default the latest installed.
     """
+    from mzpilot.domain.instruments import find_instrument
     from mzpilot.export.thermo_method import MethodChanger
     from mzpilot.workflows.export import export_file
 
@@ -74,10 +75,10 @@ def export(
     for text in done.notes:
         note(text)
     names = ", ".join(map(str, done.paths))
-    say(
-        f"Wrote {names}: {counted(done.transitions, 'transition')} of "
-        f"{counted(done.precursors, 'precursor')}."
+    transitions = (
+        f"{counted(done.transitions, 'transition')} of " * find_instrument(instrument).is_triple_quad
     )
+    say(f"Wrote {names}: {transitions}{counted(done.precursors, 'precursor')}.")
     say(done.next_step)
 
 

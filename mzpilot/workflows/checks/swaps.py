@@ -19,7 +19,7 @@ _MAX_PROFILES = 600
 _MIN_VOTE_LOG2_SQUARED, _MIN_VOTE_VARIANCES = 0.25, 10.0
 _VOTES = Detector(usual=0.35, faulty=0.95, evidence=6.5)
 _MIN_VOTES_AGAINST = 4
-_ACTION = "Check the labelling record, and give this folder with the corrected sheet to 'mzpilot quantify'."
+_ACTION = "Check the labelling record. Correct the sample sheet, and repeat the command with the same --out."
 
 
 def _protein_profiles(run: Run, levels: Levels, channels: NDArray) -> tuple[Rows, Floats]:

@@ -138,7 +138,7 @@ class Case:
         own = np.where(is_absent, 0, levels(self.cells[chosen]))
         return _median(own / usual)
 
-    def counted(self, chosen: Mask, among: Mask, what: str) -> str:
+    def tally(self, chosen: Mask, among: Mask, what: str) -> str:
         return f"{chosen.sum()} of {among.sum()} {what}: {self.columns.named(chosen)}."
 
 
@@ -174,7 +174,7 @@ def _standards(case: Case) -> Outcome:
     if not case.lost.any():
         return []
     severity: Severity = "fault" if case.lost.sum() > _MANY * case.standards.sum() else "warning"
-    message = case.counted(case.lost, case.standards, "standards are lost")
+    message = case.tally(case.lost, case.standards, "standards are lost")
     action = "Check the spike-in, the spray and the windows at those times." + " Inject it again." * (
         severity == "fault"
     )
@@ -197,7 +197,7 @@ def _peaks(case: Case) -> Outcome:
     if gone.sum() <= max(_SOME * expected.sum(), 1):
         return []
     severity: Severity = "fault" if gone.sum() > 0.5 * expected.sum() else "warning"
-    return [Alert(severity, "missing-peaks", case.counted(gone, expected, "usual peaks are missing"), action)]
+    return [Alert(severity, "missing-peaks", case.tally(gone, expected, "usual peaks are missing"), action)]
 
 
 def _signal(case: Case) -> Outcome:
@@ -220,17 +220,17 @@ def _whole_peaks(case: Case) -> Outcome:
         # A light/heavy ratio survives a cut, and a bare area does not.
         is_bare = cut & ~case.columns.any(case.cells["has_standard"])
         severity: Severity = "fault" if is_bare.sum() > _MANY * case.located.sum() else "warning"
-        message = case.counted(cut, case.located, "peaks are cut by the edge of their window")
+        message = case.tally(cut, case.located, "peaks are cut by the edge of their window")
         alerts.append(
             Alert(severity, "truncated", message, _LOAD if case.injection.has_list else "Move the windows.")
         )
     if odd.any():
-        message = case.counted(
+        message = case.tally(
             odd, case.located, "peaks did not move with the others, and may be other compounds"
         )
         alerts.append(Alert(_by_share(odd, case), "odd-retention", message, "Look at them in the report."))
     if sparse.sum() > _MANY * case.located.sum():
-        message = case.counted(sparse, case.located, "peaks have under 7 points")
+        message = case.tally(sparse, case.located, "peaks have under 7 points")
         alerts.append(Alert("warning", "few-points", message, "Shorten the cycle, or narrow the windows."))
     return alerts
 
@@ -245,7 +245,7 @@ def _ion_ratios(case: Case) -> Outcome:
     if not case.cells["has_standard"].any() and np.isnan(case.usual.shares[case.cells["is_listed"]]).all():
         return "it needs heavy standards, or three earlier injections"
     shifted = case.flagged(Flag.ION_RATIO)
-    message = case.counted(shifted, case.located, "precursors have a shifted ion ratio")
+    message = case.tally(shifted, case.located, "precursors have a shifted ion ratio")
     action = "Something else shares a transition. The flags in peaks.tsv say which."
     return [Alert(_by_share(shifted, case), "ion-ratio", message, action)] if shifted.any() else []
 
@@ -276,13 +276,13 @@ def _drift(case: Case) -> Outcome:
     chosen = will_leave & at_risk[case.columns.precursor] & (slopes != 0)
     action = _LOAD if case.injection.has_list else "Move or widen the windows."
     if not chosen.any():
-        message = case.counted(at_risk, case.located, "peaks are at the edge of their window")
+        message = case.tally(at_risk, case.located, "peaks are at the edge of their window")
         return [Alert("warning" if case.injection.has_list else "note", "drift", message, action)]
     left = int((np.where(slopes > 0, after, before)[chosen] / np.abs(slopes[chosen])).min())
     when = f"in about {left} injections" if left > 1 else "now"
     message = (
         f"Peaks start to leave the loaded windows {when}: times drift by {np.median(slopes[chosen]):+.3f} "
-        f"min an injection. {case.counted(at_risk, case.located, 'are at risk')}"
+        f"min an injection. {case.tally(at_risk, case.located, 'are at risk')}"
     )
     return [Alert("warning", "drift", message, action, confidence="likely")]
 
@@ -300,7 +300,7 @@ def _carry_over(case: Case) -> Outcome:
         return []
     limit, worst = case.settings.max_carry_over, case.carried[high].max()
     what = f"precursors carry over by more than {limit:.1%}, up to {worst:.1%}"
-    message = case.counted(high, np.isfinite(case.carried), what)
+    message = case.tally(high, np.isfinite(case.carried), what)
     return [Alert("warning", "carry-over", message, "Lengthen the needle and column washes.")]
 
 
