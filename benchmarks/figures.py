@@ -1,11 +1,17 @@
 """What the benchmarks share: where the public data are, running the command, and printing figures."""
 
+import contextlib
+import itertools
 import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
+from typing import NamedTuple
+
+import psutil
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 DATA = Path(os.environ.get("MZPILOT_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
@@ -40,6 +46,48 @@ def wall_and_cpu_s(work, *arguments):
 def seconds_of(*arguments):
     """The wall time of one `mzpilot` command, start-up included."""
     return wall_and_cpu_s(run_command, *arguments)[0]
+
+
+class Cost(NamedTuple):
+    """What a program and the processes that it starts took, at a terminal. Needs POSIX."""
+
+    wall_s: float
+    cpu_s: float
+    gigabytes: float  # the most that they held together
+    silences_s: list[float]  # before each piece of output, and after the last
+    pieces: list[str]
+
+    @classmethod
+    def of(cls, arguments, **popen):
+        terminal, far_end = os.openpty()
+        times_s, pieces, most, ended = [time.perf_counter()], [], [0], threading.Event()
+        process = psutil.Popen(arguments, stdin=subprocess.DEVNULL, stdout=far_end, stderr=far_end, **popen)
+        os.close(far_end)
+
+        def weigh():
+            while not ended.wait(0.025):
+                with contextlib.suppress(psutil.Error):
+                    family = [process, *process.children(recursive=True)]
+                    most[0] = max(most[0], sum(each.memory_info().rss for each in family))
+
+        threading.Thread(target=weigh, daemon=True).start()
+        with (
+            os.fdopen(terminal, "rb", 0) as screen,
+            contextlib.suppress(OSError),
+        ):  # how Linux ends a terminal
+            while piece := screen.read(1 << 16):
+                pieces.append(piece.decode(errors="replace"))
+                times_s.append(time.perf_counter())
+        _, failure, usage = os.wait4(process.pid, 0)
+        times_s.append(time.perf_counter())
+        ended.set()
+        if failure:
+            sys.exit(f"{arguments} failed:\n{''.join(pieces)[-2000:]}")
+        silences_s = [later - earlier for earlier, later in itertools.pairwise(times_s)]
+        return cls(sum(silences_s), usage.ru_utime + usage.ru_stime, most[0] / 1e9, silences_s, pieces)
+
+    def __str__(self):
+        return f"{self.wall_s:.1f} s ({self.cpu_s:.1f} s of CPU), {self.gigabytes:.2f} GB"
 
 
 def figure(name, target, measured, peer="", is_met=True):

@@ -3,13 +3,11 @@
 `cluster` needs Dask. `colorectal` is the only part that opens the validation cohort.
 """
 
-import subprocess
 import time
 from dataclasses import replace
 
 import numpy as np
-import psutil
-from figures import DATA, command, figure, run_parts, seconds_of
+from figures import DATA, Cost, command, figure, run_parts, seconds_of
 from scipy.special import expit
 
 from mzpilot.domain.cohort import Cohort, Sample
@@ -61,24 +59,14 @@ def prepared(cohort, case):
     return prepare(study.levels, study.pools, study.outcomes).standardised(study.levels), study.outcomes
 
 
-def watched(*arguments):
-    """A command's wall seconds, CPU seconds and peak MB."""
-    started_s, peak = time.perf_counter(), 0
-    process = psutil.Popen(command(*arguments), stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        peak, cpu_s = max(peak, process.memory_info().rss), sum(process.cpu_times()[:2])
-        time.sleep(0.05)
-    assert process.returncode == 0
-    return time.perf_counter() - started_s, cpu_s, peak / 1e6
-
-
 def full_search(folder):
     from sklearn.linear_model import LogisticRegression
 
     cohort, table, panel = paper_sized(), folder / "cohort.tsv", folder / "panel.onnx"
     write_cohort(cohort, table)
     flags = "--case", "cancer", "--normaliser", "none", "--folds", 0, "--jobs", 2
-    wall_s, cpu_s, peak_mb = watched("panel", "discover", table, *flags, "-o", panel)
+    cost = Cost.of(command("panel", "discover", table, *flags, "-o", panel))
+    wall_s, cpu_s, peak_mb = cost.wall_s, cost.cpu_s, cost.gigabytes * 1000
     name = "The paper's search, 10^8 fits, whole command"
     figure(name, "under 300 s", f"{wall_s:.0f} s ({cpu_s:.0f} s of CPU)", is_met=wall_s < 300)
     figure("Its peak memory", "under 1,000 MB", f"{peak_mb:.0f} MB", is_met=peak_mb < 1000)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 TOPICS = (
     "live", "reading", "search", "simulation", "simulation_profile", "quantification", "verdict", "models",
-    "design", "export", "targeted", "panels", "classes", "bridge", "robustness",
+    "design", "export", "targeted", "panels", "classes", "bridge", "robustness", "scaling",
 )  # fmt: skip
 
 if __name__ == "__main__":
