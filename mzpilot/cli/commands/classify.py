@@ -98,7 +98,8 @@ def _show(scores: "ClassScores", page: Path | None) -> None:
             + ", ".join(f"{key} {value:.3g}" for key, value in row.items() if value is not None)
         )
     if page:
-        scores.write_page(page)
+        with progress("Plotting"):
+            scores.write_page(page)
         say(f"Wrote {page}, with the scores for every protease.")
 
 
@@ -114,11 +115,12 @@ def train_class(
         A name for the question. With a shipped task's name and labels, its scores are set beside yours.
     """
     from mzpilot.formats.overwriting import protect_inputs
-    from mzpilot.workflows.training.class_models import train_class_model
 
     protect_inputs([out], [data])
     protect_inputs([out.with_suffix(".html")], [data])
     with progress("Training") as advance:
+        from mzpilot.workflows.training.class_models import train_class_model
+
         scores = train_class_model(data, task.strip().lower(), out, method, seed, advance, note)
     _show(scores, out.with_suffix(".html"))
     say(f"Wrote {out}. Use it with `mzpilot classify --model {quoted(out)}`.")
@@ -142,7 +144,6 @@ def evaluate_class(
     """
     from mzpilot.formats.overwriting import protect_inputs
     from mzpilot.workflows.classify import Question
-    from mzpilot.workflows.training.class_models import evaluate_class_model
     from mzpilot.workflows.training.lab_models import check_page
 
     protect_inputs([out], [data, model])
@@ -151,5 +152,7 @@ def evaluate_class(
     if others:
         raise UserError("Name one task with --task, or a model with --model.")
     with progress("Scoring"):
+        from mzpilot.workflows.training.class_models import evaluate_class_model
+
         scores = evaluate_class_model(data, chosen, model is None, note)
     _show(scores, out)

@@ -59,7 +59,8 @@ def _protect(outputs: list[Path | None], *inputs: Path | None) -> None:
 def _write(table: "pl.DataFrame", out: Path, next_step: str) -> None:
     from mzpilot.formats.output import write_table
 
-    write_table(table, out)
+    with progress("Writing"):
+        write_table(table, out)
     flagged = table["flags"].filter(table["flags"] != "")
     if len(flagged):
         note(
@@ -155,9 +156,10 @@ def _show(comparison: "Comparison", report: Path | None) -> None:
     for name, *cells in [("", *table.columns[1:]), *table.iter_rows()]:
         say(f"{name:<28}" + "".join(f"{cell:>12}" for cell in cells))
     if report:
-        from mzpilot.reports.model_report import write_model_report
+        with progress("Plotting"):
+            from mzpilot.reports.model_report import write_model_report
 
-        write_model_report(report, comparison)
+            write_model_report(report, comparison)
         say(f"Wrote {report}.")
     say(comparison.verdict())
 

@@ -14,7 +14,6 @@ from mzpilot.models.card import Card
 from mzpilot.models.classes.examples import Labelled
 from mzpilot.models.classes.model import STANDARD, ClassModel, Method, shipped_name
 from mzpilot.models.classes.scoring import Answers, model_answers
-from mzpilot.models.classes.training import fit_paper, fit_robust
 from mzpilot.reports.classes import write_scores_page
 from mzpilot.workflows.training.class_data import public_set, read_labelled, related_set
 
@@ -81,6 +80,8 @@ def train_class_model(
     if out.suffix.lower() != ".onnx" or seed < 0:
         raise UserError("The model's file name must end in .onnx, and --seed must be at least 0.")
     data = read_labelled(path, task)
+    from mzpilot.models.classes.training import fit_paper, fit_robust  # slow, and `evaluate` needs none of it
+
     model, answers = fit_paper(data) if method == "paper" else fit_robust(data, seed, progress)
     write_bytes(out, model.file.content)
     return ClassScores(model.card, _beside_default(_table(model.card.scores), model, data, note), answers)
@@ -97,6 +98,8 @@ def evaluate_class_model(
 
 def rebuild_class_models(data: Path, folder: Path, seed: int = 0, progress: Progress = no_progress) -> Path:
     """Train every task's two shipped models from the public sets."""
+    from mzpilot.models.classes.training import fit_paper, fit_robust
+
     for done, task in enumerate(TASKS):
         progress(done, len(TASKS))
         labelled = public_set(data, task)
