@@ -1,12 +1,14 @@
 """Decoding mzML's binary arrays. Codecs go by accession, since writers get the names wrong."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 import pybase64
 from isal import isal_zlib
 from numpy.typing import NDArray
 
+INFLATE_ERROR = cast(type[Exception], isal_zlib.error)  # its stubs call it an instance
 _MAX_ARRAY_BYTES = 1024**3
 _NUMBER_TYPES = {"MS:1000523": "<f8", "MS:1000521": "<f4", "MS:1000522": "<i8", "MS:1000519": "<i4"}
 _UNCOMPRESSED = "MS:1000576"
@@ -46,7 +48,7 @@ def _inflate(content: bytes) -> bytes:
     inflater = isal_zlib.decompressobj()
     try:
         inflated = inflater.decompress(content, _MAX_ARRAY_BYTES)
-    except isal_zlib.error:
+    except INFLATE_ERROR:
         raise ValueError("a compressed array is corrupt") from None
     if not inflater.eof:
         raise ValueError("a compressed array is cut short, or over 1 GB")

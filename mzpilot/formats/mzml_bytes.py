@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip
 from numpy.typing import NDArray
 
 from mzpilot.errors import UserError
 from mzpilot.formats import mzml_terms as terms
 from mzpilot.formats.files import READ_ERRORS, open_binary
+from mzpilot.formats.mzml_arrays import INFLATE_ERROR
 
 _CHUNK_BYTES = 64 * 1024
 _MAX_HEAD_BYTES = 64 * 1024**2
@@ -42,7 +43,7 @@ def read_chunks(path: Path, start: int = 0, size: int = _CHUNK_BYTES) -> Generat
     """The unpacked bytes from `start` on, up to the very last that a truncated `.gz` can give."""
     if path.suffix.lower() == ".gz":
         # ISA-L takes half the time, but drops what comes just before a fault. zlib then goes on from there.
-        with contextlib.suppress(*READ_ERRORS, isal_zlib.error), igzip.open(path) as quick:
+        with contextlib.suppress(*READ_ERRORS, INFLATE_ERROR), igzip.open(path) as quick:
             quick.seek(start)
             while chunk := quick.read1(size):
                 start += len(chunk)

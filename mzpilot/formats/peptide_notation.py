@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-import polars as pl
+from typing import TYPE_CHECKING
 
 from mzpilot.chemistry.masses import RESIDUES, formula_mass
 from mzpilot.chemistry.modifications import (
@@ -20,6 +19,9 @@ from mzpilot.chemistry.peptide import Peptide
 from mzpilot.chemistry.spellings import spelled_out
 from mzpilot.domain.text import counted
 from mzpilot.errors import UserError
+
+if TYPE_CHECKING:  # `export` reads notations, and need not load Polars
+    import polars as pl
 
 ALKYLATION = ModificationRule.parse("C=Carbamidomethyl")
 _ROUNDING_DA = 0.051
@@ -74,7 +76,7 @@ def parse_notation(text: str) -> Peptide:
 class PeptideRows:
     """A table whose `peptide` is ProForma, and what the user should know about how it was read."""
 
-    table: pl.DataFrame
+    table: "pl.DataFrame"
     notes: tuple[str, ...] = ()
 
 
@@ -95,7 +97,7 @@ def _unstated(rules: Sequence[ModificationRule], peptides: Iterable[Peptide]) ->
     return [rule for rule in rules if rule.site != "residue" or shifted.isdisjoint(rule.residues)]
 
 
-def with_proforma(path: Path, table: pl.DataFrame, fixed: Sequence[ModificationRule]) -> PeptideRows:
+def with_proforma(path: Path, table: "pl.DataFrame", fixed: Sequence[ModificationRule]) -> PeptideRows:
     """Rewrite `peptide`, leaving out those that cannot be read.
 
     Some programs do not write fixed modifications, so a rule applies if no peptide has one on its residues.
@@ -121,5 +123,5 @@ def with_proforma(path: Path, table: pl.DataFrame, fixed: Sequence[ModificationR
         if any(set(rule.residues) & set(peptide.sequence) for peptide in peptides.values()):
             notes.append(f"{path} shows no modification of {rule.residues}: taken as {rule.mass:+.4f} Da.")
     written = {text: str(peptide.with_fixed(rules)) for text, peptide in peptides.items()}
-    table = table.with_columns(pl.col("peptide").replace_strict(written, default=None))
+    table = table.with_columns(table["peptide"].replace_strict(written, default=None))
     return PeptideRows(table.drop_nulls("peptide"), tuple(notes))

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import zmq
-from zmq.utils.monitor import recv_monitor_message
 
 from mzpilot.errors import UserError
 from mzpilot.streaming.address import endpoint
@@ -49,6 +48,8 @@ def connect(address: str, key: Path | None = None) -> zmq.Socket:
 
 def check_not_turned_away(address: str, key: Path | None) -> None:
     """Raise a `UserError` if a silent daemon is there but takes no such key, which ZeroMQ does not tell."""
+    from zmq.utils.monitor import recv_monitor_message  # loads asyncio, which `status` cannot wait for
+
     with _client_socket(key) as socket, socket.get_monitor_socket(_HANDSHAKE_EVENTS) as monitor:
         socket.connect(endpoint(address))
         event = recv_monitor_message(monitor)["event"] if monitor.poll(_HANDSHAKE_MS) else None
