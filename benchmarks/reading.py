@@ -9,7 +9,7 @@ from pathlib import Path
 
 from figures import ERWINIA_FASTA, ERWINIA_RUN
 
-REPEATS = 2
+REPEATS = 5
 SPECTRA = {
     "mzpilot": "from mzpilot.formats.mzml import MzmlRun\nfor scan in MzmlRun(path): pass",
     "pymzml's own accessors": "import pymzml\nfor scan in pymzml.run.Reader(path): scan.mz, scan.i",
@@ -28,10 +28,12 @@ print(time.perf_counter() - start, time.process_time())"""
 def compare(path: Path, readers: dict[str, str]) -> None:
     """Print the best of a few runs, imports included."""
     threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    for name, code in readers.items():
+    times_s: dict[str, list] = {name: [] for name in readers}
+    for name, code in list(readers.items()) * REPEATS:  # in turns, so that other work slows all alike
         command = [sys.executable, "-c", _PROGRAM.format(code), str(path)]
-        outputs = (subprocess.check_output(command, env=os.environ | threads) for _ in range(REPEATS))
-        wall, cpu = min(tuple(map(float, output.split()[-2:])) for output in outputs)
+        output = subprocess.check_output(command, env=os.environ | threads)
+        times_s[name].append(tuple(map(float, output.split()[-2:])))
+    for name, (wall, cpu) in zip(readers, map(min, times_s.values()), strict=True):
         print(f"{path.name}, {name}: {wall:.2f} s (CPU {cpu:.2f} s)")
 
 

@@ -111,9 +111,10 @@ def real(folder):
     figure("Correlation of their areas", "over 0.99", f"{plain:.4f} ({logged:.4f} in logs)", "", plain > 0.99)
     figure(
         "Picking and integrating all five",
-        "",
+        "twice the peer's speed",
         f"{own_s * 1000:.0f} ms of CPU",
         f"pyOpenMS {peer_s * 1000:.0f} ms",
+        2 * own_s <= peer_s,
     )
     figure("`mzpilot run` on all five", "", f"{whole_s:.1f} s")
 
