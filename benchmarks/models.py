@@ -1,21 +1,19 @@
 """The figures of docs/benchmarks/models.md: python benchmarks/models.py [PART ...]
 
-`response` trains a model for each set that it leaves out, and an ESP forest: about 20 minutes. The other
+`response` trains a model for each set that it leaves out, and an ESP forest: about 30 minutes. The other
 parts take the shipped models. MS2PIP_PYTHON names a Python that has ms2pip==4.1.0.
 """
 
-import contextlib
 import os
-import subprocess
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-import psutil
-from figures import DATA, HUMAN_FASTA, command, figure, run_parts
+from figures import DATA, HUMAN_FASTA, Cost, command, figure, run_parts
+from joblib import Parallel, delayed
 
 from mzpilot.errors import UserError
 from mzpilot.formats.fasta import read_fasta
@@ -27,6 +25,7 @@ from mzpilot.models.response import ResponseModel, alkylated, tryptic_candidates
 from mzpilot.models.retention import RetentionModel, match_scale
 from mzpilot.models.runtime import SHIPPED, ModelFile
 from mzpilot.models.training.esp_forest import esp_labels, fit_esp
+from mzpilot.models.training.examples import Listing
 from mzpilot.models.training.export import AGREEMENT_SCORE
 from mzpilot.models.training.fit import Training, fit_response
 from mzpilot.workflows.training.lab_models import MODELS
@@ -42,27 +41,6 @@ from mzpilot.workflows.training.rebuild import fragment_test_side, mark_charge, 
 PUBLIC = PublicData(DATA)
 MS2PIP_PYTHON = os.environ.get("MS2PIP_PYTHON")
 ESP_SET = "yeast_cptac6"
-
-
-class Cost(NamedTuple):
-    wall_s: float
-    cpu_s: float
-    gigabytes: float
-
-    @classmethod
-    def of(cls, arguments: list) -> "Cost":
-        started_s, cpu_s, most = time.perf_counter(), 0.0, 0
-        process = psutil.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        while process.poll() is None:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                cpu_s, most = sum(process.cpu_times()[:4]), max(most, process.memory_info().rss)
-            time.sleep(0.02)
-        if process.wait():
-            raise SystemExit(f"{arguments} failed")
-        return cls(time.perf_counter() - started_s, cpu_s, most / 1e9)
-
-    def __str__(self) -> str:
-        return f"{self.wall_s:.1f} s ({self.cpu_s:.1f} s of CPU), {self.gigabytes:.2f} GB"
 
 
 def show(name: str, scores: Mapping[str, float]) -> None:
@@ -102,6 +80,12 @@ def cptac_assays() -> ResponseSet:
     return matched.where(pl.len().over("protein") > PICKS)
 
 
+def train_without(held_out: ResponseSet, sets: list[ResponseSet], listings: list[Listing]) -> bytes:
+    rest = (data.apart_from([held_out]) for data in sets)
+    listed = [replace(each, data=each.data.apart_from([held_out])) for each in listings]
+    return fit_response([data for data in rest if len(data.table)], Training(), listed).file.content
+
+
 def response(_: Path) -> None:
     sets = {name: PUBLIC.response(name) for name in RESPONSE_SETS}
     esp = fit_esp([sets[ESP_SET]], trees=200)
@@ -118,14 +102,11 @@ def response(_: Path) -> None:
     )
     print("Its first properties:", "; ".join(list(esp.card.importance)[:5]))
 
-    detections = PUBLIC.detections()
-
-    def without(held_out: ResponseSet) -> ResponseModel:
-        def apart(group: Iterable[ResponseSet]) -> list[ResponseSet]:
-            rest = (data.apart_from([held_out]) for data in group if data is not held_out)
-            return [data for data in rest if len(data.table)]
-
-        return fit_response(apart(sets.values()), Training(), apart(detections))
+    listings, assays = PUBLIC.listings(), cptac_assays()
+    left_out = {name: data for name, data in sets.items() if name != ESP_SET} | {"CPTAC": assays}
+    jobs = (delayed(train_without)(data, list(sets.values()), listings) for data in left_out.values())
+    files = zip(left_out, Parallel(n_jobs=2)(jobs), strict=True)
+    without = {name: ResponseModel(ModelFile(content, name)) for name, content in files}
 
     print("PS>=1 % / PS>=2 % / Ts a protein")
     pooled: dict[str, list[pl.DataFrame]] = {"default": [], "ESP": []}
@@ -134,7 +115,7 @@ def response(_: Path) -> None:
         if name == ESP_SET:
             continue
         test = evaluation.testable(data).apart_from([esp_proteins])
-        for method, model in {"default": without(data), "ESP": esp}.items():
+        for method, model in {"default": without[name], "ESP": esp}.items():
             scores = model.score(test.proteome, test.peptides)
             pooled[method].append(evaluation.correct_picks(test.table, scores))
             areas[method].append(evaluation.response_marks(test.table, scores).scores["AUC"])
@@ -144,10 +125,9 @@ def response(_: Path) -> None:
     target("pooled Ts a protein", scores["Ts a protein"], at_least=2.85)
     target("pooled PS>=2 %", scores["PS>=2 %"], at_least=88)
 
-    assays = cptac_assays()
     test, is_assay = assays.apart_from([esp_proteins]), pl.col("intensity") > 0
     scores = show_picks(
-        "CPTAC", {"default": picks_of(without(assays), test, is_assay), "ESP": picks_of(esp, test, is_assay)}
+        "CPTAC", {"default": picks_of(without["CPTAC"], test, is_assay), "ESP": picks_of(esp, test, is_assay)}
     )
     target("CPTAC assay peptides a protein", scores["Ts a protein"], at_least=1.2)
 

@@ -12,3 +12,8 @@ def no_progress(done: int, total: int) -> None:
 
 def no_note(text: str) -> None:
     """For callers that show no notes."""
+
+
+def stage(progress: Progress, first: int, last: int, stages: int) -> Progress:
+    """For a job that takes the whole from `first` to `last` of its equal `stages`."""
+    return lambda done, total: progress(first * total + (last - first) * done, stages * total)

@@ -19,15 +19,16 @@ from mzpilot.models import esp, evaluation, features
 from mzpilot.models.card import Source
 from mzpilot.models.charge import ChargeModel
 from mzpilot.models.coverage import alkylated_pattern
-from mzpilot.models.encoding import Encoded
+from mzpilot.models.encoding import CODE_BY_LETTER, NOTHING, Encoded
 from mzpilot.models.fragments import FragmentModel
 from mzpilot.models.measurements import Candidates, Measured, ResponseSet, combine_runs
+from mzpilot.models.motifs import MOTIFS, WINDOW, motif_features
 from mzpilot.models.response import alkylated, locate, tryptic_candidates
 from mzpilot.models.retention import RetentionModel, match_scale
 from mzpilot.models.runtime import SHIPPED, ModelFile
 from mzpilot.models.sealing import seal
 from mzpilot.models.surroundings import surroundings
-from mzpilot.models.training import esp_forest, examples, network
+from mzpilot.models.training import esp_forest, examples, fit, motif_fit, network
 from mzpilot.models.training.export import network_layers
 from mzpilot.simulation.proteome import generate_proteome
 from mzpilot.workflows.training.lab_models import MODELS
@@ -335,3 +336,56 @@ def test_shipped_models_meet_their_targets_on_real_spectra(data):
 
     test = fragment_test_side(PublicData(data).fragments("rpe1_dda_hcd"))
     assert mark_fragments(FRAGMENTS, test).scores["top three in first three %"] >= 76
+
+
+@settings(max_examples=20)
+@given(st.lists(SEQUENCES, min_size=1, max_size=4))
+def test_motifs_against_sliding_a_window_by_hand(sequences):
+    motifs = np.array(RESPONSE.card.motifs, np.float32)
+    weights = motifs[:-1].reshape(WINDOW, NOTHING + 1, MOTIFS)
+    found = motif_features(motif_fit.encoded(pl.Series(sequences)), motifs)
+    for sequence, row in zip(sequences, found, strict=True):
+        codes = CODE_BY_LETTER[list(f"---{sequence}---".encode())]
+        matches = [weights[range(WINDOW), codes[at : at + WINDOW]].sum(axis=0) for at in range(len(sequence))]
+        assert row == pytest.approx(np.maximum(matches, 0).sum(axis=0) - motifs[-1], abs=1e-4)
+
+
+def test_the_gradient_for_inputs_against_finite_differences():
+    rng = np.random.default_rng(0)
+    learner = network.Learner(network.random_layers([5, 6, 4, 2], rng), network.Recipe((6, 4), 1, 1), 1)
+    inputs, slopes = rng.normal(size=(1, 5)), rng.normal(size=(1, 2))
+    moved = learner.activations(inputs + 1e-6 * np.eye(5))[-1] - learner.activations(inputs)[-1]
+    found = learner.input_gradient(learner.activations(inputs), slopes, slice(2, None))
+    assert found[0] == pytest.approx(moved[2:] @ slopes[0] / 1e-6, abs=1e-4)
+    assert np.abs(found).min() > 1e-3
+
+
+def test_training_from_nothing_finds_a_pattern_that_only_motifs_can_see():
+    rng = np.random.default_rng(0)
+
+    def peptide(has_pattern):
+        """Both kinds have the same residues and ends. Only the spacing of Q and T differs."""
+        filler = ["".join(rng.choice(list("AEGLSV"), size)) for size in (6, 3, 6)]
+        middle = f"QAT{filler[1]}" if has_pattern else f"QA{filler[1]}T"
+        return f"{filler[0]}{middle}{filler[2]}K"
+
+    is_strong = rng.random((300, 8)) < 0.5
+    chains = [[peptide(each) for each in row] for row in is_strong]
+    levels = dict(zip(itertools.chain(*chains), np.where(is_strong.ravel(), 100, 1), strict=True))
+    data = response_set(map("".join, chains), levels)
+    is_trained = pl.col("protein") < 250
+    training = fit.Training(recipe=network.Recipe((32,), members=1, epochs=20, batch_rows=128, rate=0.01))
+    model, test = fit.fit_response([data.where(is_trained)], training), data.where(~is_trained)
+    is_high = test.table["intensity"].to_numpy() > 1
+    assert evaluation.roc(is_high, model.score(test.proteome, test.peptides))[1] > 0.97
+
+
+def test_a_listing_gives_its_worth_to_the_listed_peptides_of_well_covered_proteins():
+    chains = ["AAAAAAAAKDDDDDDDK", "EEEEEEEKFFFFFFFKGGGGGGGGGGK", "HHHHHHHKLLLLLLLK"]
+    measured = response_set(chains, {"AAAAAAAAK": 5, "DDDDDDDK": 0.01})
+    listed = response_set(chains, {"EEEEEEEK": 1, "FFFFFFFK": 1, "HHHHHHHK": 1})
+    made, sequences = examples.response_examples([measured], [examples.Listing(listed, 0.25, 2, 3.0)])
+    assert sequences.str.head(1).to_list() == list("ADEFG")
+    expected = [[1, np.nan], [0.3, np.nan], [np.nan, 0.25], [np.nan, 0.25], [np.nan, 0]]
+    assert made.targets[:, 2:] == pytest.approx(np.array(expected), nan_ok=True)
+    assert made.blend.ravel().tolist() == [0, 0, 0.25, 0.75, 1]

@@ -51,6 +51,7 @@ class Card(msgspec.Struct, frozen=True):
     scores: dict[str, float] = {}
     software: dict[str, str] = {}
     importance: dict[str, float] = {}  # of each feature, the highest first, where the method gives it
+    motifs: tuple[tuple[float, ...], ...] = ()  # what a response model learned for `motif_features`
 
 
 def checksum(content: bytes) -> bytes:

@@ -16,6 +16,7 @@ from mzpilot.models.base import PROBE, PeptideModel
 from mzpilot.models.card import Features
 from mzpilot.models.encoding import NOTHING, Stretches
 from mzpilot.models.esp import esp_blocks
+from mzpilot.models.motifs import MOTIFS, motif_features
 from mzpilot.models.surroundings import surroundings
 
 MIN_MASS_DA, MAX_MASS_DA = 600.0, 2800.0
@@ -102,7 +103,9 @@ def _probe() -> Stretches:
 
 
 def response_layout() -> Features:
-    return features.layout("response", 2, response_blocks(_probe()))
+    return features.layout(
+        "response", 3, {**response_blocks(_probe()), "learned motifs": np.zeros((1, MOTIFS))}
+    )
 
 
 def esp_layout() -> Features:
@@ -120,10 +123,14 @@ class ResponseModel(PeptideModel):
     ) -> NDArray[np.float64]:
         """A score for each peptide. Higher is better, and scores compare within a protein."""
         is_esp = self.card.features.name == "esp"
+        motifs = np.array(self.card.motifs, np.float32)
 
         def rows_features(rows: slice) -> NDArray[np.float32]:
             located = locate(proteome, peptides.take(rows))
-            return features.matrix(esp_blocks(located.encoded()) if is_esp else response_blocks(located))
+            if is_esp:
+                return features.matrix(esp_blocks(located.encoded()))
+            learned = motif_features(located.encoded(), motifs)
+            return features.matrix({**response_blocks(located), "learned motifs": learned})
 
         return self._run(rows_features, len(peptides), 1, progress)[:, 0].astype(np.float64)
 

@@ -1,6 +1,7 @@
 """Measurements to rows of features and targets, for each of the four models."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -21,19 +22,28 @@ from mzpilot.models.measurements import (
     parse_peptides,
     precursors,
 )
+from mzpilot.models.motifs import MOTIFS
 from mzpilot.models.response import locate, response_blocks, response_layout
 from mzpilot.models.retention import IRT_CENTRE, IRT_UNIT, retention_blocks
 from mzpilot.models.training.network import Examples, Floats, shared_ranking_gradient
 
 CUTS = ("before", "after")
 _BATCH = 2048
-_RESPONSE_DECADES = 2.0  # a peptide this far below its protein's best is little better than an unseen one
+_RESPONSE_DECADES = 1.3  # a peptide this far below its protein's best is no better than an unseen one
 _ABSENT_SHARE = 0.1  # of the usual rate of detection, below which a kind of peptide was not searched for
 _ENOUGH_EXPECTED = 20
-_DETECTION_WORTH = 0.3  # of being listed in a set that has no intensities
-_MIN_DETECTIONS = 4  # of a protein in such a set
 _FRAGMENT_POWER = 1.5  # above 1, the strongest ions count for more, and they become the transitions
 _CHARGE_POWER = 3  # a peptide that is as strong at two charges says little about which to choose
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A library or a collection of assays, which names peptides but gives no intensities."""
+
+    data: ResponseSet
+    worth: float  # of being listed, on the scale of `relevance`
+    min_listed: int  # a protein with fewer is left out
+    votes: float = 0  # in the finished model, where a set with intensities has one
 
 
 def stacked(blocks: Callable[[slice], features.Blocks], count: int) -> Floats:
@@ -127,11 +137,11 @@ def searchable(data: ResponseSet) -> ResponseSet:
 
 
 def relevance(table: pl.DataFrame) -> NDArray[np.float64]:
-    """What each candidate is worth, from 0 to 1: for being seen, for its intensity, and for a top rank."""
+    """What each candidate is worth, from 0 to 1: for its intensity, and for a top rank."""
     intensity = pl.col("intensity")
     level = (1 + (intensity / intensity.max().over("protein")).log10() / _RESPONSE_DECADES).clip(0, 1)
     is_top = intensity.rank("min", descending=True).over("protein") <= PICKS
-    return table.select((intensity > 0) * (0.1 + 0.6 * level + 0.3 * is_top)).to_series().to_numpy()
+    return table.select((intensity > 0) * (0.7 * level + 0.3 * is_top)).to_series().to_numpy()
 
 
 def missed_shares(sets: Sequence[ResponseSet]) -> pl.DataFrame:
@@ -165,10 +175,20 @@ def response_gradient(outputs: Floats, targets: Floats, sizes: NDArray[np.intp])
     return np.hstack([missed, shared_ranking_gradient(outputs[:, cuts:], targets[:, cuts:], sizes)])
 
 
-def response_examples(sets: Sequence[ResponseSet], detections: Sequence[ResponseSet] = ()) -> Examples:
-    """A row a candidate; a column for each of `CUTS` and each set. The model is the mean over `sets`."""
+def response_examples(
+    sets: Sequence[ResponseSet], listings: Sequence[Listing] = ()
+) -> tuple[Examples, pl.Series]:
+    """A row a candidate and a column for each of `CUTS` and each set; and the rows' sequences.
+
+    The features lack the motifs, which are learned from these examples.
+    """
     seen = pl.col("intensity") > 0
-    everything = [*sets, *(data.where(seen.sum().over("protein") >= _MIN_DETECTIONS) for data in detections)]
+    listed = [each.data.where(seen.sum().over("protein") >= each.min_listed) for each in listings]
+    everything = [*sets, *listed]
+    worths: list[pl.Series | pl.Expr] = [
+        *(pl.Series(relevance(data.table)) for data in sets),
+        *(seen * each.worth for each in listings),
+    ]
     cells = pl.concat(
         data.table.select(
             "row",
@@ -176,7 +196,7 @@ def response_examples(sets: Sequence[ResponseSet], detections: Sequence[Response
             "key",
             name=pl.Series(data.protein_names, dtype=pl.String),
             column=pl.lit(at),
-            worth=pl.Series(relevance(data.table)) if at < len(sets) else seen * _DETECTION_WORTH,
+            worth=worths[at],
         )
         for at, data in enumerate(everything)
     )
@@ -188,12 +208,13 @@ def response_examples(sets: Sequence[ResponseSet], detections: Sequence[Response
     targets[cells["place"].to_numpy(), cells["column"].to_numpy()] = cells["worth"].to_numpy()
     missed = rows.join(missed_shares(sets), on="key", how="left", maintain_order="left").select(CUTS)
     targets = np.hstack([missed.to_numpy(), targets], dtype=np.float32)
-    inputs = np.empty((len(rows), response_layout().width), np.float32)
+    inputs = np.empty((len(rows), response_layout().width - MOTIFS), np.float32)
     for at, data in enumerate(everything):
         place, row = rows.filter(column=at).select("place", "row").to_numpy().T
         for some in batches(len(row), _BATCH):
             located = locate(data.proteome, data.candidates.digest.take(row[some]))
             inputs[place[some]] = features.matrix(response_blocks(located))
     sizes = rows["name"].rle().struct.field("len").to_numpy().astype(np.intp)
-    blend = np.array([0] * len(CUTS) + [1 / len(sets)] * len(sets) + [0] * len(detections) + [1], np.float32)
-    return Examples(inputs, targets, sizes, np.zeros_like(sizes), blend[:, None])
+    votes = np.array([1.0] * len(sets) + [each.votes for each in listings])
+    blend = np.array([*[0] * len(CUTS), *votes / votes.sum(), 1], np.float32)
+    return Examples(inputs, targets, sizes, np.zeros_like(sizes), blend[:, None]), rows["sequence"]

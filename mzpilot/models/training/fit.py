@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from mzpilot.callbacks import Progress, no_progress
+from mzpilot.callbacks import Progress, no_progress, stage
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.models.base import PeptideModel
 from mzpilot.models.card import Card, Features
@@ -14,11 +15,13 @@ from mzpilot.models.charge import ChargeModel, charge_layout
 from mzpilot.models.coverage import learn_coverage
 from mzpilot.models.fragments import FragmentModel, fragment_layout
 from mzpilot.models.measurements import Measured, ResponseSet, parse_peptides, precursors
+from mzpilot.models.motifs import motif_features
 from mzpilot.models.response import ResponseModel, alkylated, response_layout
 from mzpilot.models.retention import RetentionModel, match_scale, retention_layout
 from mzpilot.models.runtime import ModelFile
 from mzpilot.models.training import examples as build
 from mzpilot.models.training.export import export, network_layers
+from mzpilot.models.training.motif_fit import ROUNDS, encoded, fit_motifs
 from mzpilot.models.training.network import (
     Examples,
     Recipe,
@@ -28,7 +31,7 @@ from mzpilot.models.training.network import (
 )
 
 RECIPES = {
-    "response": Recipe((128, 64), members=3, epochs=8, batch_rows=1024, decay=0.7),
+    "response": Recipe((128, 128, 128), members=4, epochs=8, batch_rows=1024, decay=0.7),
     "fragments": Recipe((192, 192, 128), members=3, epochs=10, batch_rows=1024, decay=0.3, unnamed_share=0.1),
     "retention": Recipe((192, 128, 64), members=3, epochs=14, decay=0.7),
     "charge": Recipe((96, 48), members=4, epochs=8, decay=0.5),
@@ -40,6 +43,7 @@ _GRADIENTS = {
     "charge": ranking_gradient,
 }
 _ONWARDS: dict[str, Any] = {"epochs": 6, "rate": 0.0003, "decay": 0.0}  # gentle, to keep what the base knows
+_MOTIF_DECIMALS = 5  # keeps the card short
 _ALIGNER = Recipe((64, 32), members=1, epochs=3, batch_rows=256)
 
 
@@ -53,6 +57,8 @@ class Training:
 
 
 def _recipe(kind: str, training: Training, rows: int) -> Recipe:
+    if training.recipe:
+        return training.recipe
     recipe = RECIPES[kind]
     if training.base:
         recipe = replace(recipe, **_ONWARDS)
@@ -69,9 +75,10 @@ def _fit(
     training: Training,
     peptides: Sequence[Peptide],
     charges: Iterable[int] = (),
+    motifs: Sequence[Sequence[float]] = (),
 ) -> ModelFile:
     kind, base = layout.name, training.base
-    recipe = training.recipe or _recipe(kind, training, len(examples.features))
+    recipe = _recipe(kind, training, len(examples.features))
     starts = network_layers(base.file) if base else []
     if starts:
         hidden = tuple(len(bias) for _, bias in starts[0][:-1])
@@ -85,6 +92,7 @@ def _fit(
         training.seed,
         learn_coverage(peptides, charges, base.coverage if base else None),
         {name: str(value) for name, value in asdict(recipe).items()},
+        motifs=tuple(tuple(round(value, _MOTIF_DECIMALS) for value in row) for row in motifs),
     )
     return export(members, card, examples.features)
 
@@ -94,13 +102,28 @@ def _distinct_peptides(sets: Sequence[Measured]) -> list[Peptide]:
 
 
 def fit_response(
-    sets: Sequence[ResponseSet], training: Training, detections: Sequence[ResponseSet] = ()
+    sets: Sequence[ResponseSet], training: Training, listings: Sequence[build.Listing] = ()
 ) -> ResponseModel:
-    """`detections` are sets that say only which peptides were seen."""
-    sets, detections = ([build.searchable(data) for data in group] for group in (sets, detections))
+    sets = [build.searchable(data) for data in sets]
+    listings = [replace(each, data=build.searchable(each.data)) for each in listings]
     peptides = alkylated(pl.concat([data.table["sequence"] for data in sets]).unique())
-    examples = build.response_examples(sets, detections)
-    return ResponseModel(_fit(response_layout(), examples, [*sets, *detections], training, peptides))
+    examples, sequences = build.response_examples(sets, listings)
+    if training.base:  # its networks understand only its own motifs
+        motifs = np.array(training.base.card.motifs, np.float32)
+    else:
+        recipe = _recipe("response", training, len(sequences))
+        stages = ROUNDS + recipe.members
+        early = stage(training.progress, 0, ROUNDS, stages)
+        motifs = fit_motifs(examples, sequences, build.response_gradient, recipe, training.seed, early)
+        training = replace(training, progress=stage(training.progress, ROUNDS, stages, stages))
+    learned = build.stacked(
+        lambda rows: {"": motif_features(encoded(sequences[rows]), motifs)}, len(sequences)
+    )
+    examples = replace(examples, features=np.hstack([examples.features, learned]))
+    sources = [*sets, *(each.data for each in listings)]
+    return ResponseModel(
+        _fit(response_layout(), examples, sources, training, peptides, motifs=motifs.tolist())
+    )
 
 
 def fit_fragments(sets: Sequence[Measured], training: Training) -> FragmentModel:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 
-from mzpilot.callbacks import Progress, no_progress
+from mzpilot.callbacks import Progress, no_progress, stage
 from mzpilot.models.encoding import spans
 
 Floats = NDArray[np.float32]
@@ -107,30 +107,79 @@ def _restart(network: MLPRegressor, inputs: Floats, targets: Floats) -> None:
         network.fit(inputs, _flat(targets))
 
 
-def _random_layers(examples: Examples, hidden: Sequence[int], rng: np.random.Generator) -> Layers:
-    widths = [examples.features.shape[1], *hidden, len(examples.blend)]
-    layers = [
+def random_layers(widths: Sequence[int], rng: np.random.Generator) -> Layers:
+    return [
         (rng.normal(0, inputs**-0.5, (inputs, outputs)).astype(np.float32), np.zeros(outputs, np.float32))
         for inputs, outputs in itertools.pairwise(widths)
     ]
+
+
+def _fresh_layers(examples: Examples, hidden: Sequence[int], rng: np.random.Generator) -> Layers:
+    layers = random_layers([examples.features.shape[1], *hidden, len(examples.blend)], rng)
     # A column that is always zero here never learns, and must not add noise once a peptide sets it.
     layers[0][0][~examples.features.any(axis=0)] = 0
     return layers
 
 
-def _batches(
-    examples: Examples, recipe: Recipe, per_epoch: int, rng: np.random.Generator
-) -> Iterator[tuple[Floats, Floats, NDArray[np.intp]]]:
+def steps_of(examples: Examples, recipe: Recipe) -> int:
+    return recipe.epochs * int(np.clip(len(examples.features) // recipe.batch_rows, 1, len(examples.sizes)))
+
+
+def shuffled_batches(
+    examples: Examples, recipe: Recipe, rng: np.random.Generator
+) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+    """The groups of each step, and their rows."""
     starts = np.cumsum(examples.sizes) - examples.sizes
-    names = np.eye(examples.source.max() + 1, dtype=np.float32)
-    names[0] = 0
     for _ in range(recipe.epochs):
-        for groups in np.array_split(rng.permutation(len(starts)), per_epoch):
-            sizes = examples.sizes[groups]
-            rows = spans(starts[groups], sizes)
-            named = names[examples.source[groups]] * (rng.random((len(groups), 1)) >= recipe.unnamed_share)
-            inputs = np.hstack([examples.features[rows], np.repeat(named, sizes, axis=0)])
-            yield inputs, examples.targets[rows], sizes
+        for groups in np.array_split(
+            rng.permutation(len(starts)), steps_of(examples, recipe) // recipe.epochs
+        ):
+            yield groups, spans(starts[groups], examples.sizes[groups])
+
+
+class Learner:
+    """A network in training. After its `steps`, `averaged` holds its mean weights over the last few."""
+
+    def __init__(self, start: Layers, recipe: Recipe, steps: int) -> None:
+        self._network, self._decay, self._steps, self._done = as_network(start), recipe.decay, steps, 0
+        self._rates = {int(since * steps): share * recipe.rate for since, share in reversed(_RATE_STAGES)}
+        self.averaged = [(np.zeros_like(weights), np.zeros_like(bias)) for weights, bias in self._layers]
+
+    @property
+    def _layers(self) -> Layers:
+        return list(zip(self._network.coefs_, self._network.intercepts_, strict=True))
+
+    def activations(self, inputs: Floats) -> list[Floats]:
+        """The inputs, then what each layer gives."""
+        *hidden, (last_weights, last_bias) = self._layers
+        values = [inputs]
+        for weights, bias in hidden:
+            values.append(np.maximum(values[-1] @ weights + bias, 0))
+        return [*values, values[-1] @ last_weights + last_bias]
+
+    def input_gradient(self, activations: Sequence[Floats], gradient: Floats, columns: slice) -> Floats:
+        """From the loss's gradient for the outputs to that for some of the inputs."""
+        first, *later = self._network.coefs_
+        for weights, values in zip(reversed(later), reversed(activations[1:-1]), strict=True):
+            gradient = gradient @ weights.T * (values > 0)
+        return gradient @ first[columns].T
+
+    def step(self, activations: Sequence[Floats], gradient: Floats) -> None:
+        network, inputs = self._network, activations[0]
+        aim = (activations[-1] - gradient).astype(np.float32)
+        network.batch_size = len(aim)
+        if self._done in self._rates:
+            _restart(network.set_params(learning_rate_init=self._rates[self._done]), inputs, aim)
+        else:
+            network.partial_fit(inputs, _flat(aim))
+        for weights in network.coefs_:
+            weights *= 1 - self._decay * network.learning_rate_init
+        self._done += 1
+        count = max(1, int(_AVERAGED_SHARE * self._steps))
+        if self._done > self._steps - count:
+            for (mean_weights, mean_bias), (weights, bias) in zip(self.averaged, self._layers, strict=True):
+                mean_weights += weights / count
+                mean_bias += bias / count
 
 
 def _blended(layers: Layers, blend: NDArray) -> Layers:
@@ -146,38 +195,32 @@ def _fit_member(
     rng: np.random.Generator,
     progress: Progress,
 ) -> MLPRegressor:
-    width = examples.features.shape[1]
-    source_weights = np.zeros((examples.source.max() + 1, len(start[0][1])), np.float32)
-    network = as_network([(np.vstack([start[0][0], source_weights]), start[0][1]), *start[1:]])
-    per_epoch = int(np.clip(len(examples.features) // recipe.batch_rows, 1, len(examples.sizes)))
-    steps = recipe.epochs * per_epoch
-    rates = {int(since * steps): share * recipe.rate for since, share in reversed(_RATE_STAGES)}
-    averaged = max(1, int(_AVERAGED_SHARE * steps))
-    means = [np.zeros_like(values) for values in network.coefs_ + network.intercepts_]
-    for step, (inputs, targets, sizes) in enumerate(_batches(examples, recipe, per_epoch, rng)):
-        outputs = network.predict(inputs).reshape(len(inputs), -1)
-        aim = (outputs - gradient(outputs, targets, sizes)).astype(np.float32)
-        network.batch_size = len(inputs)
-        if step in rates:
-            _restart(network.set_params(learning_rate_init=rates[step]), inputs, aim)
-        else:
-            network.partial_fit(inputs, _flat(aim))
-        for weights in network.coefs_:
-            weights *= 1 - recipe.decay * network.learning_rate_init
-        if step >= steps - averaged:
-            for mean, values in zip(means, network.coefs_ + network.intercepts_, strict=True):
-                mean += values / averaged
+    width, steps = examples.features.shape[1], steps_of(examples, recipe)
+    names = np.eye(examples.source.max() + 1, dtype=np.float32)
+    names[0] = 0
+    source_weights = np.zeros((len(names), len(start[0][1])), np.float32)
+    learner = Learner([(np.vstack([start[0][0], source_weights]), start[0][1]), *start[1:]], recipe, steps)
+    for step, (groups, rows) in enumerate(shuffled_batches(examples, recipe, rng)):
+        sizes = examples.sizes[groups]
+        named = names[examples.source[groups]] * (rng.random((len(groups), 1)) >= recipe.unnamed_share)
+        inputs = np.hstack([examples.features[rows], np.repeat(named, sizes, axis=0)])
+        activations = learner.activations(inputs)
+        learner.step(activations, gradient(activations[-1], examples.targets[rows], sizes))
         progress(step + 1, steps)
-    means[0] = means[0][:width]
-    layers = _blended(list(zip(means[: len(start)], means[len(start) :], strict=True)), examples.blend)
+    (weights, bias), *later = learner.averaged
+    layers = _blended([(weights[:width], bias), *later], examples.blend)
     # Files hold half-precision weights. Rounding them here keeps scikit-learn and ONNX in agreement.
     return as_network([(weights.astype(np.float16), bias.astype(np.float16)) for weights, bias in layers])
 
 
 @contextlib.contextmanager
-def _interruptible() -> Iterator[None]:
-    """scikit-learn turns Ctrl-C into a warning, and would go on to the next step."""
-    with warnings.catch_warnings():
+def learning() -> Iterator[None]:
+    """Wraps the steps of a `Learner`."""
+    with (
+        warnings.catch_warnings(),
+        sklearn.config_context(assume_finite=True, skip_parameter_validation=True),
+    ):
+        # scikit-learn turns Ctrl-C into a warning, and would go on to the next step.
         warnings.filterwarnings("error", "Training interrupted", UserWarning)
         try:
             yield
@@ -196,13 +239,9 @@ def fit_networks(
     """An ensemble whose outputs are to be averaged: new networks, or those of `starts` trained further."""
     rng = np.random.default_rng(seed)
     starts = [_blended(start, np.linalg.pinv(examples.blend)) for start in starts]
-    starts = starts or [_random_layers(examples, recipe.hidden, rng) for _ in range(recipe.members)]
-    members: list[MLPRegressor] = []
-
-    def overall(done: int, steps: int) -> None:
-        progress(len(members) * steps + done, len(starts) * steps)
-
-    with _interruptible(), sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-        for start in starts:
-            members.append(_fit_member(examples, gradient, recipe, start, rng, overall))
-    return members
+    starts = starts or [_fresh_layers(examples, recipe.hidden, rng) for _ in range(recipe.members)]
+    with learning():
+        return [
+            _fit_member(examples, gradient, recipe, start, rng, stage(progress, at, at + 1, len(starts)))
+            for at, start in enumerate(starts)
+        ]

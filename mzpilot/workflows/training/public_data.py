@@ -10,6 +10,7 @@ from mzpilot.errors import UserError
 from mzpilot.formats.fasta import read_fasta
 from mzpilot.models.card import Source
 from mzpilot.models.measurements import Candidates, Measured, ResponseSet, bare, fold
+from mzpilot.models.training.examples import Listing
 
 _PAN_HUMAN = "Pan-Human library, Rosenberger 2014"
 _DEEP_PHOSPHO = "github.com/weizhenFrank/DeepPhospho", "MIT"
@@ -39,6 +40,7 @@ SOURCES = {
         ("proteometools_irt", *_PROTEOME_TOOLS),
         ("yeast_minutes", "Nagaraj 2012, github.com/compomics/DeepLC", _DEEP_LC_LICENCE),
         ("rpe1_irt", *_DEEP_PHOSPHO),
+        ("mrmassaydb", "MRMAssayDB, github.com/uvic-proteincentre/MRMAssayDB", "Apache-2.0"),
     )
 }
 RESPONSE_SETS = tuple(SOURCES)[:10]
@@ -59,7 +61,16 @@ SETS_WITH_CHARGES = (
     "mouse_habowski2020",
     "hye_swath_navarro2016",
 )
-_DETECTION_SETS = (("libraries", "charge_panhuman", "human"), ("retention", "yeast_minutes", "yeast"))
+# Deep libraries: folder, name, organism, and the fewest peptides of a protein that count.
+_LIBRARIES = (
+    ("libraries", "charge_panhuman", "human", 4),
+    ("retention", "proteometools_irt", "human", 3),
+    ("retention", "rpe1_irt", "human", 3),
+    ("retention", "yeast_minutes", "yeast", 4),
+)
+_LIBRARY_WORTH = 0.3
+_ASSAY_ORGANISMS = {"Homo sapiens": "human", "Mus musculus": "mouse"}
+_ASSAY_WORTH, _ASSAY_VOTES = 0.7, 2.0
 
 
 def split(measured: Measured) -> tuple[Measured, Measured]:
@@ -97,14 +108,28 @@ class PublicData:
         organisms = {name for names in measured.table["organism"].unique() for name in names.split(";")}
         return ResponseSet.match(measured, self.candidates(*sorted(organisms)))
 
-    def detections(self) -> list[ResponseSet]:
-        """Deep libraries, which say which of a protein's peptides can be seen but not how strongly."""
-        sets = []
-        for subfolder, name, organism in _DETECTION_SETS:
-            listed = self.table(subfolder, name)
-            seen = Measured(listed.source, listed.table.select("peptide", intensity=1.0))
-            sets.append(ResponseSet.match(seen, self.candidates(organism)))
-        return sets
+    def _listed(self, measured: Measured, organism: str) -> ResponseSet:
+        seen = Measured(measured.source, measured.table.select("peptide", intensity=1.0))
+        return ResponseSet.match(seen, self.candidates(organism))
+
+    def listings(self) -> list[Listing]:
+        """Which of a protein's peptides deep libraries hold, and which ones labs have targeted."""
+        libraries = [
+            Listing(self._listed(self.table(subfolder, name), organism), _LIBRARY_WORTH, min_listed)
+            for subfolder, name, organism, min_listed in _LIBRARIES
+        ]
+        # The CPTAC portal's peptides are the benchmark, so no model learns from them.
+        targeted = self.table("peptides/assays", "mrmassaydb").where(pl.col("in_cptac") == 0)
+        assays = [
+            Listing(
+                self._listed(targeted.where(pl.col("organism") == species), organism),
+                _ASSAY_WORTH,
+                1,
+                _ASSAY_VOTES,
+            )
+            for species, organism in _ASSAY_ORGANISMS.items()
+        ]
+        return libraries + assays
 
     def fragments(self, name: str) -> Measured:
         return self.table("libraries", name)

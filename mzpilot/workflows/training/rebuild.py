@@ -61,7 +61,7 @@ def _scored(file: ModelFile, test: Measured, marks: Marks) -> ModelFile:
 def _response(public: PublicData, training: fit.Training) -> ModelFile:
     # Every set is trained on, so the card has no test score: the benchmark leaves one out at a time.
     return fit.fit_response(
-        [public.response(name) for name in RESPONSE_SETS], training, public.detections()
+        [public.response(name) for name in RESPONSE_SETS], training, public.listings()
     ).file
 
 
