@@ -224,6 +224,7 @@ def test_a_wide_sheet_is_the_long_one(write, lines):
     [
         (("plex,126,127N,127C", "A,WT,,KO"), "line 2: channel 127N has no condition"),
         (("plex,126,127M,127C", "A,WT,WT,KO"), "'127M' is not a channel"),
+        (("plex,126,127N,TMT-127M", "A,WT,WT,KO"), "'TMT-127M' is not a channel"),
         (("126,127N", "WT,KO", "KO,WT"), "listed already"),
         (("channel,genotype,mouse", "126,WT,1", "127N,KO,2"), "no column named 'condition'"),
     ],
@@ -241,3 +242,14 @@ def test_the_daemon_takes_a_workbook(tmp_path):
     inputs = Inputs.load(load_settings(None, {"samples": str(tmp_path / "sheet.xlsx")}))
     assert inputs.samples.plex_of("b_1") == "B"
     assert len(inputs.analysis_fingerprint()["samples"]) == 64
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("sample,subject,class", "1101,1201,case", "1102,1202,control", "1103,1203,case"),
+        ("sample,class,systolic,glucose", "S1,case,140,90", "S2,control,126,131", "S3,case,120,99"),
+    ],
+)
+def test_numbers_in_a_cohorts_sheet_are_not_taken_for_channels(write, lines):
+    assert is_injection_sheet(write(*lines))

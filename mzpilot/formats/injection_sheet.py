@@ -10,7 +10,7 @@ from mzpilot.domain.cohort import Sample
 from mzpilot.errors import UserError
 from mzpilot.formats.cohort_samples import FILE, SAMPLE, TYPE, injection_names, read_sheet, run_key
 from mzpilot.formats.sample_layouts import wide_as_long
-from mzpilot.formats.tables import read_table
+from mzpilot.formats.tables import Table, read_table
 
 _CONCENTRATION = ("concentration", "analyte concentration", "conc", "amount")
 _CHANNEL = ("channel", "channels", "tag", "reporter", "tmt channel", "tmt label", "tmt tag")
@@ -42,16 +42,18 @@ def is_injection_sheet(path: Path, is_expected: bool = False) -> bool:
         return False
     labels = table.text("label", optional=True)
     has_channels = table.has(_CHANNEL) or any(map(_REPORTER.search, labels))
-    if has_channels or _is_wide(path):
+    if has_channels or _is_wide(table):
         return False
     return is_expected or table.has((*FILE, *TYPE, "class", "subject"))
 
 
-def _is_wide(path: Path) -> bool:
+def _is_wide(table: Table) -> bool:
     try:
-        return wide_as_long(path) is not None
+        wide = wide_as_long(table.path)
     except UserError:  # a cohort's sheet need not make sense when read that way
         return False
+    # Under the header, numbers such as 126 and 131 are a subject's values and not channels.
+    return wide is not None and len(wide.titles) <= len(table.titles)
 
 
 def read_injection_sheet(path: Path) -> InjectionSheet:

@@ -21,6 +21,7 @@ _MAX_BYTES = 32 * 1024**2
 _PLEX_NAME = re.compile(r"[a-z]|.*(\d|plex|mix|batch).*|set.?", re.IGNORECASE)
 # Also a mistyped one, which must be refused and not passed over as a column of notes.
 _LIKE_A_CHANNEL = re.compile(r"1[1-3]\d\W?\w{0,2}")
+_HOLDS_A_CHANNEL = re.compile(r"(?<!\d)1[1-3]\d(?!\d)")
 _NOTES = ("note", "notes", "remark", "remarks", "comment", "comments")
 
 Cell = tuple[int, str]  # a line of the file, and the text
@@ -45,14 +46,18 @@ def _is_wide_header(cells: list[str]) -> bool:
 
 def _unfolded(table: Table, header: Sequence[Cell], plexes: Sequence[Sequence[Cell]]) -> Table:
     """Each of `plexes` has a cell for each of `header`: channels, and facts such as its runs."""
-    facts = [place for place, (_, name) in enumerate(header) if not _is_channel(name)]
+    facts = [
+        place
+        for place, (_, name) in enumerate(header)
+        if not (_is_channel(name) or _HOLDS_A_CHANNEL.search(name))
+    ]
     names = [header[place][1] for place in facts]
     if facts[:1] == [0] and _is_one_of(names[0], (*CHANNEL, "")):
         names[0] = "plex"
     rows, lines = [], []
     for cells in plexes:
-        for (_, name), (line, text) in zip(header, cells, strict=True):
-            if _is_channel(name):
+        for place, ((_, name), (line, text)) in enumerate(zip(header, cells, strict=True)):
+            if place not in facts:
                 condition, _, replicate = text.partition("#")
                 rows.append([name, condition.strip(), replicate.strip(), *(cells[at][1] for at in facts)])
                 lines.append(line)
