@@ -8,9 +8,11 @@ from commands import call
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.domain.assay import Transition
 from mzpilot.domain.instruments import find_instrument
+from mzpilot.domain.settings.export import ExportSettings
 from mzpilot.errors import UserError
 from mzpilot.formats.assay import write_assay
 from mzpilot.formats.settings_file import load_settings
+from mzpilot.workflows.assays.lists import ListWriter
 from mzpilot.workflows.assays.refresh import AssayKeeper
 from mzpilot.workflows.inputs import Inputs
 
@@ -107,3 +109,10 @@ def test_export_speaks_of_what_the_list_holds(tmp_path, capsys):
     said = "".join(capsys.readouterr())
     assert "no column for collision energies" in said and "--energies" not in said
     assert "1 precursor has no retention time" in said and "prm.csv: 1 precursor." in said
+
+
+@pytest.mark.parametrize("stem", ["altis", "scouting"])
+def test_a_new_list_leaves_no_older_xml_beside_it(tmp_path, stem):
+    for xml, names in ((True, {f"{stem}.csv", f"{stem}.xml"}), (False, {f"{stem}.csv"})):
+        ListWriter(find_instrument("altis"), ExportSettings(xml=xml)).write(ASSAY, tmp_path, stem, {})
+        assert {path.name for path in tmp_path.iterdir()} == names

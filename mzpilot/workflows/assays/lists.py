@@ -68,7 +68,7 @@ class ListWriter:
             notes.append("The list is not triggered yet, since that needs retention times.")
         for path, content in contents.items():
             write_bytes(path, content)
-        for suffix in paths:
+        for suffix in {*paths, ".xml"}:  # XML that is no longer asked for would hold an older list
             for path in folder.glob(f"{stem}*{suffix}"):
                 if re.fullmatch(rf"{stem}(_\d+of\d+)?", path.stem) and path not in contents:
                     remove(path)
