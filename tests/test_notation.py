@@ -33,3 +33,12 @@ def test_maxquants_gl_before_the_first_residue_follows_that_residue():
 def test_a_heavy_label_is_that_of_its_residue(written, mass):
     for peptide in (parse_notation(written), *peptides_in(written)):
         assert peptide.shifts == ((2, pytest.approx(mass, abs=1e-4)),)
+
+
+def test_a_rounded_mass_that_fits_two_tags_is_not_taken_as_exact():
+    for peptide in (parse_notation("AEK[+304]"), *peptides_in("AEK[+304]")):
+        assert peptide.shifts == ((3, pytest.approx(304.206, abs=0.002)),)
+
+
+def test_flanks_may_stand_before_a_shift_in_parentheses():
+    assert parse_notation("K.(+42.01)AEK.L") == Peptide.parse("[Acetyl]-AEK")

@@ -29,7 +29,7 @@ _HYDROGEN = formula_mass(H=1)
 _ROUNDED = re.compile(r"([+-]?)\d+(?:\.(\d+))?")
 _EXACT_DECIMALS = 4
 _LABELS_BY_NUMBER = {f"unimod:{unimod}": repr(mass) for _, unimod, mass in HEAVY_LABELS}
-_FLANKED = re.compile(r"^[A-Z-]\.(?=[A-Zn\[])(.+)\.[A-Z-]$")
+_FLANKED = re.compile(r"^[A-Z-]\.(?=[A-Zn\[(])(.+)\.[A-Z-]$")
 # A tag in either kind of bracket, which may name its sites in an inner pair: (Oxidation (M)).
 _TAG = re.compile(r"[\[(]((?:[^\[\]()]|\([^()]*\))+)[\])]")
 # MaxQuant writes `gl` for all three: GG on a Lys, and these before the first residue.
@@ -50,8 +50,9 @@ def _unrounded(tag: str, residue: str) -> str:
         shift, tolerance_da = float(tag) - base, 0.51 / 10 ** len(decimals)
         tolerance_da = max(tolerance_da, 1e-4)  # the residue's own mass may have been rounded too
         for known in (label_masses(residue), [each.mass for each in MODIFICATIONS.values()]):
-            if len(near := [mass for mass in known if abs(mass - shift) <= tolerance_da]) == 1:
-                return repr(near[0])
+            # Only TMTpro and iTRAQ 8-plex round alike, and they are 2 mDa apart.
+            if near := [(abs(mass - shift), mass) for mass in known if abs(mass - shift) <= tolerance_da]:
+                return repr(min(near)[1])
     if not sign and not decimals:
         raise UserError(f"[{tag}] could be a residue's mass or a shift. Write the exact shift with its sign.")
     return tag
