@@ -67,6 +67,17 @@ def test_a_forgotten_sheet_is_not_taken_for_a_correction(sim, mistaken, out):
     assert (out / "proteins.tsv").read_bytes() == (mistaken / "proteins.tsv").read_bytes()
 
 
+def test_another_plex_with_its_own_sheet_is_not_taken_for_a_correction(sim, mistaken, out, tmp_path):
+    other = tmp_path / "other"
+    assert call("simulate", "run", "--minutes", 1, "--proteins", 50, "-o", other / "b.mzML") == 0
+    shutil.copy(sim / "a.fasta", other)
+    ended = run(other, out, "--samples", other / "b.samples.tsv")
+    assert ended.returncode == 1 and "For another plex" in ended.stderr
+    assert not (out / "b").exists() and not (out / "superseded").exists()
+    for name in ("proteins.tsv", "experiment.json"):
+        assert (out / name).read_bytes() == (mistaken / name).read_bytes()
+
+
 def test_another_versions_runs_are_refused_with_a_command_that_works(sim, out):
     database = sqlite3.connect(out / "a/run.sqlite")
     database.executescript("UPDATE final SET stamp = 'another'")

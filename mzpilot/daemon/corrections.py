@@ -1,7 +1,7 @@
 """Which settings may be corrected once a folder has runs, and keeping the results from before."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -12,6 +12,8 @@ from mzpilot.domain.settings.quant import QuantSettings
 from mzpilot.domain.shell import quoted
 from mzpilot.errors import UserError
 from mzpilot.formats.files import write_bytes
+from mzpilot.streaming.playback import file_stream_id
+from mzpilot.workflows.inputs import Inputs
 
 SUPERSEDED = "superseded"
 Fingerprint = Mapping[str, object]
@@ -48,7 +50,7 @@ def _can_be_judged_again(run: Path) -> bool:
         return not outcome or outcome.is_targeted or store.has_final_records()
 
 
-def _keep_results(out: Path, runs: Sequence[Path]) -> Path:
+def _keep_results(out: Path, runs: Collection[Path]) -> Path:
     folders = (out / SUPERSEDED / f"{number:04d}" for number in itertools.count(1))
     kept = next(folder for folder in folders if not folder.exists())
     for path in [
@@ -64,10 +66,33 @@ def _keep_results(out: Path, runs: Sequence[Path]) -> Path:
     return kept
 
 
+def _refuse_another_plex(
+    out: Path, streams: Collection[str], files: Sequence[Path], changed: Sequence[str], inputs: Inputs
+) -> None:
+    """A new sheet that comes with only new files is more likely theirs than a correction of the others'."""
+    sheet = inputs.samples
+    fits_any_run = {"lot": True, "samples": bool(sheet and not sheet.runs and len(sheet.plexes) == 1)}
+    flags = [f"--{key}" for key in changed if fits_any_run.get(key)]
+    if flags and files and not any(file_stream_id(file) in streams for file in files):
+        raise UserError(
+            f"{out} holds other runs, analysed without this {' and '.join(flags)}. For another plex, use "
+            "another --out, or one sample sheet with 'plex' and 'run' columns for all. If the new sheet is "
+            "right for the earlier runs too, also give one of their files."
+        )
+
+
 def accept_changes(
-    out: Path, runs: Sequence[Path], earlier: Fingerprint, now: Fingerprint, quant: QuantSettings
+    out: Path,
+    runs: Mapping[Path, str],
+    earlier: Fingerprint,
+    now: Fingerprint,
+    inputs: Inputs,
+    files: Sequence[Path],
 ) -> list[Alert]:
-    """Raises `UserError` unless the finished `runs` can be brought into line with the settings `now`."""
+    """Raises `UserError` unless the folder's runs can be brought into line with the settings `now`.
+
+    `runs` has each run's folder and stream, and `files` those that are about to be played, if that is known.
+    """
     changed = [key for key, value in {**_DEFAULTS, **earlier}.items() if now.get(key) != value]
     if fixed := [key for key in changed if key not in _DEFAULTS]:
         raise UserError(
@@ -82,11 +107,12 @@ def accept_changes(
         )
     if not changed:
         return []
+    _refuse_another_plex(out, runs.values(), files, changed, inputs)
     if not all(map(_can_be_judged_again, runs)):
         raise UserError(
             f"{out} holds runs that another version of mzpilot analysed, with another setting of "
             f"{', '.join(changed)}. For new verdicts, run the files into another --out. For the fold changes "
-            f"alone: {_quantify_command(out, quant)}"
+            f"alone: {_quantify_command(out, inputs.settings.quant)}"
         )
     message = f"New setting of {', '.join(changed)}: earlier runs are judged and quantified again with it."
     return [

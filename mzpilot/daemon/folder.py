@@ -70,9 +70,9 @@ class ExperimentFolder:
                 ) from None
         return sorted(found, key=lambda run: run[1].started_s)
 
-    def claim(self, fingerprint: dict[str, object], inputs: Inputs) -> list[Alert]:
+    def claim(self, fingerprint: dict[str, object], inputs: Inputs, files: Sequence[Path]) -> list[Alert]:
         """Refuse to mix runs that were analysed differently. Gives a note if they will be corrected."""
-        path, runs = self.path / _EXPERIMENT_FILE, [folder for folder, _ in self.runs()]
+        path, runs = self.path / _EXPERIMENT_FILE, {folder: each.stream for folder, each in self.runs()}
         self._refuse_to_overwrite(inputs.files(with_changing=True), is_ours=bool(runs) or path.exists())
         notes = []
         if runs and path.exists():
@@ -85,7 +85,7 @@ class ExperimentFolder:
                 ) from None
             if is_newer:
                 raise UserError(f"{path} was written by a newer mzpilot. Upgrade, or choose another --out.")
-            notes = accept_changes(self.path, runs, earlier, fingerprint, inputs.settings.quant)
+            notes = accept_changes(self.path, runs, earlier, fingerprint, inputs, files)
         write_bytes(
             path, json.dumps({"format": EXPERIMENT_FORMAT, "analysis": fingerprint}, indent=2).encode()
         )

@@ -2,7 +2,7 @@
 
 import contextlib
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,7 +28,9 @@ Log = Callable[[str], None]
 
 
 @contextlib.contextmanager
-def _server(listener: Listener, settings: Settings, out: Path, log: Log) -> Iterator["Server"]:
+def _server(
+    listener: Listener, settings: Settings, out: Path, log: Log, files: Sequence[Path] = ()
+) -> Iterator["Server"]:
     # Imports stand between the steps, so that bad input is refused before the slow ones, and the worker
     # loads its libraries while this process loads its own.
     from mzpilot.workflows.inputs import Inputs
@@ -45,7 +47,7 @@ def _server(listener: Listener, settings: Settings, out: Path, log: Log) -> Iter
             contextlib.closing(ExperimentFolder(out)) as folder,
             contextlib.closing(Journal(out, log, Notifier(settings.alerts))) as journal,
         ):
-            surroundings.notes = folder.claim(fingerprint, inputs)
+            surroundings.notes = folder.claim(fingerprint, inputs, files)
             for note in surroundings.notes:
                 journal.write(note.summary())
             engine = SearchEngine(inputs.proteome, settings.search) if inputs.proteome else None
@@ -98,7 +100,8 @@ def serve_feed(
         feed.address = listener.address
         feeder = stack.enter_context(contextlib.closing(Child("feeder", Delivery)))
         feeder.send(feed)
-        server = stack.enter_context(_server(listener, settings, out, no_note if before_dashboard else log))
+        log, files = no_note if before_dashboard else log, list(map(Path, feed.files))
+        server = stack.enter_context(_server(listener, settings, out, log, files))
         if before_dashboard:
             before_dashboard()
             stack.enter_context(contextlib.closing(Child("watch"))).send(feed.address)
