@@ -32,6 +32,14 @@ def run_command(*arguments):
         sys.exit(done.stdout + done.stderr)
 
 
+def write_cohort(cohort, path):
+    """As the daemon writes `cohort.tsv`."""
+    from mzpilot.formats.cohort import cohort_frame  # here, since some benchmarks time the imports
+    from mzpilot.formats.output import write_table
+
+    write_table(cohort_frame(cohort), path)
+
+
 def clocks_s():
     """The wall clock, and the CPU time of this process and, where the system counts them, its children."""
     return time.perf_counter(), time.process_time() + sum(os.times()[2:4])

@@ -7,11 +7,11 @@ import time
 from dataclasses import replace
 
 import numpy as np
-from figures import DATA, Cost, command, figure, run_parts, seconds_of
+from figures import DATA, Cost, command, figure, run_parts, seconds_of, write_cohort
 from scipy.special import expit
 
 from mzpilot.domain.cohort import Cohort, Sample
-from mzpilot.formats.cohort import read_cohort, write_cohort
+from mzpilot.formats.cohort import read_cohort
 from mzpilot.models.panel.discovery import discover
 from mzpilot.models.panel.logistic import CrossValidator
 from mzpilot.models.panel.metrics import auc, predictive_values

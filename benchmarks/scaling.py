@@ -19,11 +19,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from daemons import Daemon, free_address
-from figures import DATA, Cost, command, run_parts
+from figures import DATA, Cost, command, run_parts, write_cohort
 from panels import paper_sized
 
 from mzpilot.daemon.status import StatusClient
-from mzpilot.formats.cohort import write_cohort
 from mzpilot.formats.fasta import read_fasta
 from mzpilot.kernels import cache_folder
 
@@ -268,6 +267,14 @@ def cohorts(folder):
     )  # fmt: skip
 
 
+def traces(folder):
+    sweep(
+        folder, "Proteins in one MRM run", (10, 100, 1000),
+        "simulate run --mode mrm --proteins {n} --seed 80 -o run.mzML # of MRM",
+        "api.peak_areas('run.mzML', 'run.assay.tsv')",
+    )  # fmt: skip
+
+
 def panels(folder):
     sweep(
         folder, "Samples of 125 proteins", (40, 150, 1500),
@@ -315,5 +322,5 @@ if __name__ == "__main__":
         os.environ.update(MZPILOT_CACHE=cache, TERM="xterm")
         run_parts(
             compiling, sizeless, runs, spectra, psms, proteomes, masses, peptides, training, classes, assays,
-            cohorts, panels,
+            cohorts, traces, panels,
         )  # fmt: skip

@@ -47,6 +47,7 @@ __all__ = [
     "discover_panel",
     "export",
     "make_scan",
+    "peak_areas",
     "predict_charge",
     "predict_fragments",
     "predict_response",
@@ -231,6 +232,21 @@ def export(
     done = export_file(Path(assay), instrument, Path(out), **flags)
     _warn(done.notes)
     return done
+
+
+def peak_areas(
+    run: File, assay: File | None = None, *, config: File | None = None, **settings: Any
+) -> pl.DataFrame:
+    """The table of `peaks.tsv` for one MRM or PRM run, with no earlier injection to guide the picking."""
+    from mzpilot.export.read import import_assay
+    from mzpilot.formats.mzml import MzmlRun
+    from mzpilot.formats.settings_file import load_settings
+    from mzpilot.workflows.targeted import areas
+
+    chosen = load_settings(_path(config), _as_text(settings)).cohort
+    imported = import_assay(Path(assay)) if assay else None
+    _warn(imported.notes if imported else ())
+    return areas.peak_areas(MzmlRun(Path(run)), imported.assay if imported else (), chosen)
 
 
 def discover_panel(

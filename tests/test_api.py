@@ -13,6 +13,7 @@ import polars as pl
 import pytest
 from commands import call, read_tsv
 from daemons import Daemon
+from figures import run_command
 
 from mzpilot import api
 from mzpilot.chemistry.peptide import Peptide
@@ -21,7 +22,7 @@ from mzpilot.streaming.address import DEFAULT_ADDRESS
 PAGE = (Path(__file__).parents[1] / "docs/python-api.md").read_text(encoding="utf-8")
 *OFFLINE, SENDING = re.findall(r"```python\n(.*?)```", PAGE, re.S)
 FUNCTIONS = {
-    *("read_spectra", "read_fasta", "search", "quantify", "design", "export"),
+    *("read_spectra", "read_fasta", "search", "quantify", "design", "export", "peak_areas"),
     *("predict_response", "predict_fragments", "predict_retention", "predict_charge"),
     *("discover_panel", "validate_panel", "score_panel", "classify_masses", "classify_fasta"),
     *("simulate_run", "simulate_cohort", "make_scan", "send_run", "status"),
@@ -53,6 +54,7 @@ def test_the_pages_examples_find_what_was_simulated_and_agree_with_the_commands(
         check_predictions(made)
         check_assay(made)
         check_panel(made)
+        check_areas(made)
         check_classes(made)
 
 
@@ -112,6 +114,14 @@ def check_panel(made):
         read_tsv("scores.tsv")["sample", "score", "call"]
     )
     assert len(made.scores) == 40
+
+
+def check_areas(made):
+    run_command("run", made.injection, "--assay", "first/assay.tsv", "--out", "alone", "--no-dashboard")
+    theirs = read_tsv(next(Path("alone").glob("*/peaks.tsv")))
+    assert len(theirs) == len(read_tsv("first/assay.tsv"))
+    assert made.areas["peptide"].to_list() == theirs["peptide"].to_list()
+    assert made.areas["area"].to_list() == pytest.approx(theirs["area"].to_list(), rel=1e-3)
 
 
 def check_classes(made):

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 import pytest
 from commands import read_tsv
+from figures import write_cohort
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.domain.cohort import Analyte, Cohort, Sample
 from mzpilot.errors import UserError
-from mzpilot.formats.cohort import write_cohort
 from mzpilot.models.panel.discovery import discover
 from mzpilot.models.panel.locked import LockedPanel
 from mzpilot.models.panel.options import Choices, Options

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from figures import write_cohort
 
 from mzpilot.domain.cohort import Analyte, Cohort, Measurement, Sample
 from mzpilot.errors import UserError
-from mzpilot.formats.cohort import read_cohort, write_cohort
+from mzpilot.formats.cohort import read_cohort
 from mzpilot.models.panel.levels import calibrate, learn_recipes, measure
 
 Y5, Y6 = (

@@ -6,13 +6,36 @@ from pathlib import Path
 import pytest
 from commands import call, read_tsv
 from daemons import Daemon
+from polars.testing import assert_frame_equal
 
 from mzpilot.models.panel.locked import LockedPanel
 
 
-@pytest.mark.parametrize(
-    "archive", sorted(Path(__file__).with_name("stored").glob("*.zip")), ids=lambda path: path.stem
-)
+def each_archive(pattern):
+    archives = sorted(Path(__file__).with_name("stored").glob(pattern))
+    return pytest.mark.parametrize("archive", archives, ids=lambda path: path.stem)
+
+
+@each_archive("models-*.zip")
+def test_a_stored_peptide_model_predicts_as_it_did(archive, tmp_path):
+    """Tiny networks with random weights, so that a change in any feature shows."""
+    with zipfile.ZipFile(archive) as stored:
+        stored.extractall(tmp_path)
+    for name in ("response", "esp", "fragments", "retention", "charge"):
+        is_ranking = name in ("response", "esp")
+        given = (
+            ("response", "--fasta", tmp_path / "proteins.fasta")
+            if is_ranking
+            else (name, tmp_path / "peptides.tsv")
+        )
+        assert call("predict", *given, "--model", tmp_path / f"{name}.onnx", "-o", tmp_path / "now.tsv") == 0
+        before = read_tsv(tmp_path / f"{name}.tsv").drop("flags")
+        assert_frame_equal(
+            read_tsv(tmp_path / "now.tsv").select(before.columns), before, rel_tol=2e-3, abs_tol=2e-3
+        )
+
+
+@each_archive("format-*.zip")
 def test_a_stored_experiment_is_pooled_again_and_its_cut_run_is_analysed(archive, tmp_path):
     with zipfile.ZipFile(archive) as stored:
         stored.extractall(tmp_path)

@@ -150,10 +150,3 @@ def cohort_frame(cohort: Cohort) -> "pl.DataFrame":
         standard=np.array([each.is_standard for each in cohort.analytes], int)[places],
         flags=pl.Series(flags, dtype=pl.String),
     )
-
-
-def write_cohort(cohort: Cohort, path: Path) -> None:
-    """Write `cohort.tsv`, which `read_cohort` reads back as it was."""
-    from mzpilot.formats.output import write_table
-
-    write_table(cohort_frame(cohort), path)
