@@ -195,9 +195,21 @@ def test_a_sample_that_lost_its_fibrinogen_has_clotted(tmp_path, assay):
     clotted = bench.inject(amounts={"FGB": 0.1})
     assert codes(clotted) == {"clotting": "warning"}
     assert clotted.findings.fibrinogen_fold == pytest.approx(0.1, abs=0.03)
-    assert "clotting" in codes(bench.inject(amounts={"FGB": 0}))
+    for _ in range(4):  # a whole batch of serum
+        assert "clotting" in codes(bench.inject(amounts={"FGB": 0}))
     for how in ({"amounts": {"FGB": 0.5}}, {"amounts": {"FGB": 8}}, {"load": 0.15}):
         assert "clotting" not in codes(bench.inject(**how))
+
+
+def test_few_points_across_the_standard_do_not_hide_clotting(tmp_path):
+    bench = Bench(
+        tmp_path, tuple(replace(row, protein="FGB") if row.protein == PROTEINS[0] else row for row in ASSAY)
+    )
+    for _ in range(6):
+        bench.inject()
+    traces = bench.traces(amounts={"FGB": 0})
+    sparse = [replace(each, rt_min=each.rt_min[::6], intensity=each.intensity[::6]) for each in traces]
+    assert {"few-points", "clotting"} <= codes(bench.add("sparse", sparse)).keys()
 
 
 @pytest.mark.parametrize("offset_ppm", [0, -9, 45])

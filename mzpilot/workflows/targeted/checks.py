@@ -43,6 +43,7 @@ class Case:
     table: Cells  # up to and including its own row
     types: NDArray[np.str_]  # of the earlier rows
     is_sound: Mask  # of the earlier rows: samples and pools with no fault
+    has_clotted: Mask  # of the earlier rows
     columns: Columns
     settings: CohortSettings
 
@@ -124,17 +125,20 @@ class Case:
 
     def marker_fold(self, kind: str) -> float | None:
         """The markers' level over that of earlier samples, in which a gap counts as half their least."""
-        rows, chosen = np.flatnonzero(self.is_sound)[-_MARKER_REFERENCES:], self.columns.marker == kind
+        # A batch of clotted samples must not come to pass for the usual.
+        is_reference = self.is_sound & ~self.has_clotted if kind == "clotting" else self.is_sound
+        rows, chosen = np.flatnonzero(is_reference)[-_MARKER_REFERENCES:], self.columns.marker == kind
         if self.sample.type != "sample" or len(rows) < _MIN_FOR_MARKERS or not chosen.any():
             return None
         cells = self.table[np.ix_(rows, np.flatnonzero(chosen))]
         earlier = levels(cells)
         usual = median(np.where(np.isnan(earlier) & cells["is_listed"], np.fmin.reduce(earlier) / 2, earlier))
         usual[cells["is_listed"].sum(axis=0) < _MIN_FOR_MARKERS] = np.nan
-        is_absent = self.cells["flags"][chosen] == Flag.NO_PEAK
+        flags = self.cells["flags"][chosen] & np.uint8(~Flag.FEW_POINTS)
+        is_absent = flags == Flag.NO_PEAK
         if kind == "clotting":  # it is lost and not gained, which shows only where it is usually plain
             usual[np.isfinite(earlier).sum(axis=0) < _USUALLY_SEEN * cells["is_listed"].sum(axis=0)] = np.nan
-            is_absent |= self.cells["flags"][chosen] == Flag.WEAK
+            is_absent |= flags == Flag.WEAK
         own = np.where(is_absent, 0, levels(self.cells[chosen]))
         return _median(own / usual)
 
@@ -341,7 +345,7 @@ def _clotting(case: Case) -> Outcome:
         return "the assay has no fibrinogen"
     fold = case.marker_fold("clotting")
     if fold is None:
-        return f"it needs {_MIN_FOR_MARKERS} earlier samples with fibrinogen, which serum lacks"
+        return f"it needs sound traces, and {_MIN_FOR_MARKERS} earlier samples with fibrinogen (not serum)"
     # Without standards, a weak injection lowers fibrinogen with all else.
     others = 1.0 if case.cells["has_standard"][is_marker].all() else min(case.relative_signal or 0, 1)
     if fold * case.settings.max_marker_fold >= others:

@@ -32,6 +32,10 @@ class Judged:
     why_not_checked: dict[str, str]
     vial: str = ""  # the `run_key` of its sample, before a second injection of it is named apart
 
+    @functools.cached_property
+    def has_clotted(self) -> bool:
+        return any(alert.code == "clotting" for alert in self.alerts)
+
 
 def _verdict(case: Case, alerts: list[Alert], checked: list[str], is_final: bool) -> tuple[Verdict, str]:
     if serious := [alert for alert in alerts if alert.severity != "note"]:
@@ -145,6 +149,7 @@ class CohortRecord:
                 sample,
                 self.table[: row + 1],
                 *_kinds(judged),
+                np.array([each.has_clotted for each in judged], bool),
                 self.columns,
                 self.settings,
             )
