@@ -118,17 +118,15 @@ class PublicData:
             Listing(self._listed(self.table(subfolder, name), organism), _LIBRARY_WORTH, min_listed)
             for subfolder, name, organism, min_listed in _LIBRARIES
         ]
-        # The CPTAC portal's peptides are the benchmark, so no model learns from them.
-        targeted = self.table("peptides/assays", "mrmassaydb").where(pl.col("in_cptac") == 0)
-        assays = [
-            Listing(
-                self._listed(targeted.where(pl.col("organism") == species), organism),
-                _ASSAY_WORTH,
-                1,
-                _ASSAY_VOTES,
-            )
-            for species, organism in _ASSAY_ORGANISMS.items()
-        ]
+        portal, targeted = (
+            self.table("peptides/assays", name) for name in ("cptac_assay_portal", "mrmassaydb")
+        )
+        assays = []
+        for species, organism in _ASSAY_ORGANISMS.items():
+            listed = self._listed(targeted.where(pl.col("organism") == species), organism)
+            # The CPTAC portal is the benchmark, so nothing is learned from the assays of its proteins.
+            rest = listed.apart_from([self._listed(portal, organism)])
+            assays.append(Listing(rest, _ASSAY_WORTH, 1, _ASSAY_VOTES))
         return libraries + assays
 
     def fragments(self, name: str) -> Measured:
