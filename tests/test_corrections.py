@@ -9,6 +9,7 @@ import subprocess
 import polars as pl
 import pytest
 from commands import call, read_tsv
+from daemons import Daemon, free_address
 from figures import command
 
 RESULTS = ("proteins.tsv", "assay.tsv", "a/proteins.tsv", "a/scans.tsv", "a/psms.tsv", "a/alerts.tsv")
@@ -76,6 +77,19 @@ def test_another_plex_with_its_own_sheet_is_not_taken_for_a_correction(sim, mist
     assert not (out / "b").exists() and not (out / "superseded").exists()
     for name in ("proteins.tsv", "experiment.json"):
         assert (out / name).read_bytes() == (mistaken / name).read_bytes()
+
+
+def test_serve_applies_a_new_sheet_to_earlier_runs_only_when_told(sim, mistaken, out):
+    flags = "--fasta", sim / "a.fasta", "--tags", "tmt10", "--samples", sim / "a.samples.tsv"
+    unasked = command("serve", "--out", out, "--listen", free_address(), *flags)
+    ended = subprocess.run(unasked, capture_output=True, text=True, timeout=120)
+    assert ended.returncode == 1 and "--corrected" in ended.stderr
+    assert (out / "proteins.tsv").read_bytes() == (mistaken / "proteins.tsv").read_bytes()
+    with Daemon(out, *flags, "--corrected") as daemon:
+        daemon.wait_for()
+        assert call("stop", "--to", daemon.address) == 0
+    assert json.loads((out / "a/summary.json").read_text())["verdict"] == "ok"
+    assert (out / "superseded/0001/proteins.tsv").read_bytes() == (mistaken / "proteins.tsv").read_bytes()
 
 
 def test_another_versions_runs_are_refused_with_a_command_that_works(sim, out):

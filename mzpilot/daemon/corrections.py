@@ -1,18 +1,18 @@
 """Which settings may be corrected once a folder has runs, and keeping the results from before."""
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
 from mzpilot.daemon.store import RunStore
 from mzpilot.domain.findings import Alert
+from mzpilot.domain.samples import SampleSheet
 from mzpilot.domain.settings.quant import QuantSettings
 from mzpilot.domain.shell import quoted
 from mzpilot.errors import UserError
 from mzpilot.formats.files import write_bytes
-from mzpilot.streaming.playback import file_stream_id
 from mzpilot.workflows.inputs import Inputs
 
 SUPERSEDED = "superseded"
@@ -66,32 +66,28 @@ def _keep_results(out: Path, runs: Collection[Path]) -> Path:
     return kept
 
 
-def _refuse_another_plex(
-    out: Path, streams: Collection[str], files: Sequence[Path], changed: Sequence[str], inputs: Inputs
-) -> None:
-    """A new sheet that comes with only new files is more likely theirs than a correction of the others'."""
-    sheet = inputs.samples
+def _refuse_another_plex(out: Path, changed: Sequence[str], sheet: SampleSheet | None) -> None:
+    """A sheet that names no runs may as well be the next plex's as a correction for the earlier ones."""
     fits_any_run = {"lot": True, "samples": bool(sheet and not sheet.runs and len(sheet.plexes) == 1)}
-    flags = [f"--{key}" for key in changed if fits_any_run.get(key)]
-    if flags and files and not any(file_stream_id(file) in streams for file in files):
+    if flags := [f"--{key}" for key in changed if fits_any_run.get(key)]:
         raise UserError(
             f"{out} holds other runs, analysed without this {' and '.join(flags)}. For another plex, use "
             "another --out, or one sample sheet with 'plex' and 'run' columns for all. If the new sheet is "
-            "right for the earlier runs too, also give one of their files."
+            "right for the earlier runs too, give `run` one of their files, or give `serve` --corrected."
         )
 
 
 def accept_changes(
     out: Path,
-    runs: Mapping[Path, str],
+    runs: Collection[Path],
     earlier: Fingerprint,
     now: Fingerprint,
     inputs: Inputs,
-    files: Sequence[Path],
+    is_meant: Callable[[], bool],
 ) -> list[Alert]:
     """Raises `UserError` unless the folder's runs can be brought into line with the settings `now`.
 
-    `runs` has each run's folder and stream, and `files` those that are about to be played, if that is known.
+    `is_meant` says whether the user has shown the settings to be meant for these runs too.
     """
     changed = [key for key, value in {**_DEFAULTS, **earlier}.items() if now.get(key) != value]
     if fixed := [key for key in changed if key not in _DEFAULTS]:
@@ -107,7 +103,8 @@ def accept_changes(
         )
     if not changed:
         return []
-    _refuse_another_plex(out, runs.values(), files, changed, inputs)
+    if not is_meant():
+        _refuse_another_plex(out, changed, inputs.samples)
     if not all(map(_can_be_judged_again, runs)):
         raise UserError(
             f"{out} holds runs that another version of mzpilot analysed, with another setting of "

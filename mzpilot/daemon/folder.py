@@ -3,7 +3,7 @@
 import itertools
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import filelock
@@ -70,8 +70,13 @@ class ExperimentFolder:
                 ) from None
         return sorted(found, key=lambda run: run[1].started_s)
 
-    def claim(self, fingerprint: dict[str, object], inputs: Inputs, files: Sequence[Path]) -> list[Alert]:
-        """Refuse to mix runs that were analysed differently. Gives a note if they will be corrected."""
+    def claim(
+        self, fingerprint: dict[str, object], inputs: Inputs, is_meant_for: Callable[[str], bool]
+    ) -> list[Alert]:
+        """Refuse to mix runs that were analysed differently. Gives a note if they will be corrected.
+
+        `is_meant_for` tells from a run's stream whether the user means the settings for it.
+        """
         path, runs = self.path / _EXPERIMENT_FILE, {folder: each.stream for folder, each in self.runs()}
         self._refuse_to_overwrite(inputs.files(with_changing=True), is_ours=bool(runs) or path.exists())
         notes = []
@@ -85,7 +90,9 @@ class ExperimentFolder:
                 ) from None
             if is_newer:
                 raise UserError(f"{path} was written by a newer mzpilot. Upgrade, or choose another --out.")
-            notes = accept_changes(self.path, runs, earlier, fingerprint, inputs, files)
+            notes = accept_changes(
+                self.path, runs, earlier, fingerprint, inputs, lambda: any(map(is_meant_for, runs.values()))
+            )
         write_bytes(
             path, json.dumps({"format": EXPERIMENT_FORMAT, "analysis": fingerprint}, indent=2).encode()
         )

@@ -32,7 +32,9 @@ class Surroundings:
             message = (
                 f"{', '.join(changed)} changed on disk. The daemon goes on with what it read at its start."
             )
-            action = "Restart the daemon to apply a corrected sheet to all runs, or put the old file back."
+            action = (
+                "Put the old file back, or restart with --corrected to apply a corrected sheet to all runs."
+            )
             yield Alert("warning", "input-changed", message, action)
 
 

@@ -1,8 +1,9 @@
 """Starting the daemon: alone for `serve`, or with a sender and a dashboard for `run` and `demo`."""
 
 import contextlib
+import functools
 import gc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +19,7 @@ from mzpilot.daemon.status import Status
 from mzpilot.daemon.supervisor import Setup, Supervisor
 from mzpilot.domain.settings import Settings
 from mzpilot.streaming.interrupts import stopping_on_interrupt
-from mzpilot.streaming.playback import Delivery
+from mzpilot.streaming.playback import Delivery, file_stream_id
 from mzpilot.workflows.notifier import Notifier
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ Log = Callable[[str], None]
 
 @contextlib.contextmanager
 def _server(
-    listener: Listener, settings: Settings, out: Path, log: Log, files: Sequence[Path] = ()
+    listener: Listener, settings: Settings, out: Path, log: Log, is_meant_for: Callable[[str], bool]
 ) -> Iterator["Server"]:
     # Imports stand between the steps, so that bad input is refused before the slow ones, and the worker
     # loads its libraries while this process loads its own.
@@ -47,7 +48,7 @@ def _server(
             contextlib.closing(ExperimentFolder(out)) as folder,
             contextlib.closing(Journal(out, log, Notifier(settings.alerts))) as journal,
         ):
-            surroundings.notes = folder.claim(fingerprint, inputs, files)
+            surroundings.notes = folder.claim(fingerprint, inputs, is_meant_for)
             for note in surroundings.notes:
                 journal.write(note.summary())
             engine = SearchEngine(inputs.proteome, settings.search) if inputs.proteome else None
@@ -62,12 +63,14 @@ def _server(
                 yield server
 
 
-def serve(settings: Settings, out: Path, address: str, log: Log, on_started: Callable[[], None]) -> Status:
+def serve(
+    settings: Settings, out: Path, address: str, log: Log, on_started: Callable[[], None], is_corrected: bool
+) -> Status:
     """Take run after run until stopped. Returns the last status."""
     keys = Path(settings.daemon.keys) if settings.daemon.keys else None
     with (
         contextlib.closing(Listener(address, keys)) as listener,
-        _server(listener, settings, out, log) as server,
+        _server(listener, settings, out, log, lambda _: is_corrected) as server,
     ):
         on_started()
         for alert in server.status().alerts:
@@ -95,13 +98,18 @@ def serve_feed(
     `before_dashboard` clears the terminal for it. Without that there is no dashboard, and events go to `log`.
     """
     deliveries: list[Delivery] = []
+    fed = functools.cache(lambda: {file_stream_id(Path(file)) for file in feed.files})
+
+    def is_fed(stream: str) -> bool:
+        return stream in fed()
+
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(contextlib.closing(Listener(address)))
         feed.address = listener.address
         feeder = stack.enter_context(contextlib.closing(Child("feeder", Delivery)))
         feeder.send(feed)
-        log, files = no_note if before_dashboard else log, list(map(Path, feed.files))
-        server = stack.enter_context(_server(listener, settings, out, log, files))
+        log = no_note if before_dashboard else log
+        server = stack.enter_context(_server(listener, settings, out, log, is_fed))
         if before_dashboard:
             before_dashboard()
             stack.enter_context(contextlib.closing(Child("watch"))).send(feed.address)

@@ -80,13 +80,15 @@ def run(
     _close_session(_serve_feed(settings, address, feed, no_dashboard), len(runs))
 
 
-def serve(*, flags: DaemonFlags | None = None, keys: str | None = None) -> None:
+def serve(*, flags: DaemonFlags | None = None, keys: str | None = None, corrected: bool = False) -> None:
     """Start the daemon, and take run after run until stopped.
 
     Parameters
     ----------
     keys
         The folder from `mzpilot keys`. Clients then need a key, and may be on other PCs.
+    corrected
+        A changed sample sheet or lot sheet is also right for the runs already in the folder.
     """
     from mzpilot.daemon import launch
     from mzpilot.streaming.address import DEFAULT_ADDRESS
@@ -95,7 +97,7 @@ def serve(*, flags: DaemonFlags | None = None, keys: str | None = None) -> None:
     with contextlib.ExitStack() as bar:
         bar.enter_context(progress("Starting"))
         status = launch.serve(
-            settings, _out(settings), settings.daemon.listen or DEFAULT_ADDRESS, note, bar.close
+            settings, _out(settings), settings.daemon.listen or DEFAULT_ADDRESS, note, bar.close, corrected
         )
     _close(status, [])
 
