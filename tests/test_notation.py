@@ -3,6 +3,7 @@
 import pytest
 
 from mzpilot.chemistry.peptide import Peptide
+from mzpilot.errors import UserError
 from mzpilot.export.notation import peptides_in
 from mzpilot.formats.peptide_notation import parse_notation
 
@@ -42,3 +43,9 @@ def test_a_rounded_mass_that_fits_two_tags_is_not_taken_as_exact():
 
 def test_flanks_may_stand_before_a_shift_in_parentheses():
     assert parse_notation("K.(+42.01)AEK.L") == Peptide.parse("[Acetyl]-AEK")
+
+
+@pytest.mark.parametrize("written", ["AK[144.1]R", "AC[208.03]K", "AC[208]K"])
+def test_a_mass_that_may_be_a_residues_or_a_shift_is_refused(written):
+    with pytest.raises(UserError, match="with its sign"):
+        parse_notation(written)

@@ -189,7 +189,7 @@ LONG = (
     *("A,a_*,126,pool,", "A,a_*,127N,WT,m1", "A,a_*,127C,KO,", "A,a_*,128N,empty,"),
     *("B,b_*,126,pool,", "B,b_*,127N,KO,", "B,b_*,127C,WT,m1", "B,b_*,128N,WT,m2"),
 )
-WIDE = ("plex,run,126,127N,127C,128N", "A,a_*,pool,WT #m1,KO,empty", "B,b_*,pool,KO,WT#m1,WT # m2")
+WIDE = ("plex,run,126,127N,127C,128N", "A,a_*,pool,WT #m1,KO,empty", "B,b_*,pool,KO,WT #m1,WT # m2")
 
 
 def turned(lines):
@@ -225,6 +225,7 @@ def test_a_wide_sheet_is_the_long_one(write, lines):
         (("plex,126,127N,127C", "A,WT,,KO"), "line 2: channel 127N has no condition"),
         (("plex,126,127M,127C", "A,WT,WT,KO"), "'127M' is not a channel"),
         (("plex,126,127N,TMT-127M", "A,WT,WT,KO"), "'TMT-127M' is not a channel"),
+        (("plex,126,127N,127C", "A,WT,sh#1,sh#2"), "'sh#1' may be a condition or one of its replicates"),
         (("126,127N", "WT,KO", "KO,WT"), "listed already"),
         (("channel,genotype,mouse", "126,WT,1", "127N,KO,2"), "no column named 'condition'"),
     ],

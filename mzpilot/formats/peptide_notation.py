@@ -36,6 +36,14 @@ _TAG = re.compile(r"[\[(]((?:[^\[\]()]|\([^()]*\))+)[\])]")
 _PYRO_FORMS = {"Q": "Gln->pyro-Glu", "E": "Glu->pyro-Glu"}
 
 
+def _nearest(shift: float, residue: str, tolerance_da: float) -> float | None:
+    for known in (label_masses(residue), [each.mass for each in MODIFICATIONS.values()]):
+        # Only TMTpro and iTRAQ 8-plex round alike, and they are 2 mDa apart.
+        if near := [(abs(mass - shift), mass) for mass in known if abs(mass - shift) <= tolerance_da]:
+            return min(near)[1]
+    return None
+
+
 @functools.lru_cache(1024)
 def _unrounded(tag: str, residue: str) -> str:
     """The known modification that a rounded mass stands for, as in Skyline's `C[+57.0]` or TPP's `M[147]`."""
@@ -46,14 +54,15 @@ def _unrounded(tag: str, residue: str) -> str:
     if sign and len(decimals) >= _EXACT_DECIMALS:
         return tag
     # A number without a sign may be the mass of the whole residue, or of the N-terminal group.
-    for base in [0.0] if sign else [RESIDUES.get(residue, _HYDROGEN), 0.0]:
-        shift, tolerance_da = float(tag) - base, 0.51 / 10 ** len(decimals)
-        tolerance_da = max(tolerance_da, 1e-4)  # the residue's own mass may have been rounded too
-        for known in (label_masses(residue), [each.mass for each in MODIFICATIONS.values()]):
-            # Only TMTpro and iTRAQ 8-plex round alike, and they are 2 mDa apart.
-            if near := [(abs(mass - shift), mass) for mass in known if abs(mass - shift) <= tolerance_da]:
-                return repr(min(near)[1])
-    if not sign and not decimals:
+    tolerance_da = max(0.51 / 10 ** len(decimals), 1e-4)  # the residue's own mass may have been rounded too
+    bases = [0.0] if sign else [RESIDUES.get(residue, _HYDROGEN), 0.0]
+    readings = [mass for base in bases if (mass := _nearest(float(tag) - base, residue, tolerance_da))]
+    # Whole numbers are the TPP's, and always of the whole residue.
+    if len(readings) == 1 or (readings and not decimals):
+        return repr(readings[0])
+    # Comet writes shifts with no sign, but with all their decimals.
+    may_be_whole = not sign and len(decimals) < _EXACT_DECIMALS and (not decimals or float(tag) > bases[0])
+    if readings or may_be_whole:
         raise UserError(f"[{tag}] could be a residue's mass or a shift. Write the exact shift with its sign.")
     return tag
 

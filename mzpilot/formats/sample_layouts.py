@@ -59,6 +59,11 @@ def _unfolded(table: Table, header: Sequence[Cell], plexes: Sequence[Sequence[Ce
         for place, ((_, name), (line, text)) in enumerate(zip(header, cells, strict=True)):
             if place not in facts:
                 condition, _, replicate = text.partition("#")
+                if replicate and not condition[-1:].isspace():  # as clones and shRNAs are often named
+                    raise UserError(
+                        f"{table.path}, line {line}: {text!r} may be a condition or one of its replicates. "
+                        "Put a space before the # of a replicate, or leave the # out of a condition's name."
+                    )
                 rows.append([name, condition.strip(), replicate.strip(), *(cells[at][1] for at in facts)])
                 lines.append(line)
     return replace(table, columns=("channel", "condition", "replicate", *names), rows=rows, lines=lines)
