@@ -1,6 +1,7 @@
 """What goes into `mzpilot design` from the steps before it, and from it into a scouting run."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -76,7 +77,20 @@ def test_a_folder_supplies_its_settings_and_a_difference_is_named(monkeypatch, c
 
 def test_the_scouting_list_is_simulated_and_the_printed_command_measures_every_peptide(capsys):
     Path("my targets.txt").write_text("Q00002")
-    flags = ("--targets", "my targets.txt", "--heavy", "--peptides", 12, "--run-length-min", 10)
+    with_cys = next(
+        each for each in re.findall(".*?[KR]", PROTEOME.sequence(2)) if "C" in each and each[0] != "P"
+    )
+    flags = (
+        "--targets",
+        "my targets.txt",
+        "--pin",
+        with_cys,
+        "--heavy",
+        "--peptides",
+        12,
+        "--run-length-min",
+        10,
+    )
     assert call("design", "--fasta", "db.fasta", *flags, "--transitions", 3, "-o", "assay.tsv") == 0
     again = shlex.split(capsys.readouterr().out.splitlines()[-1].replace("SCOUTING", "sim/sc*"))
     draft = read_assay(Path("assay.tsv"))
