@@ -28,6 +28,9 @@ CREATE TABLE run (progress TEXT NOT NULL, outcome TEXT, evidence BLOB, observati
 CREATE TABLE scans (frames BLOB NOT NULL);
 CREATE TABLE chromatograms (frames BLOB NOT NULL);
 CREATE TABLE live (native_ids BLOB NOT NULL, records BLOB NOT NULL, learned BLOB NOT NULL);
+CREATE TABLE final (
+    stamp TEXT NOT NULL, native_ids BLOB NOT NULL, records BLOB NOT NULL, learned BLOB NOT NULL
+);
 PRAGMA user_version = {STORE_FORMAT};
 """
 # Records name peptides by their place in an index, so only the version that made them can read them.
@@ -160,8 +163,6 @@ class RunStore:
 
     def has_final_records(self) -> bool:
         """Whether this version can judge the run again without its scans."""
-        if not self._database.execute("SELECT 1 FROM sqlite_master WHERE name = 'final'").fetchone():
-            return False
         return self._database.execute("SELECT stamp FROM final").fetchone() == (_RECORDS_STAMP,)
 
     def final_records(self) -> tuple[Records, Learned]:
@@ -175,7 +176,6 @@ class RunStore:
     def keep_final_records(self, records: Records, learned: Learned) -> None:
         ids, rows, settled = _encoded(records, learned)
         with self._database as database:
-            database.execute("CREATE TABLE IF NOT EXISTS final (stamp, native_ids, records, learned)")
             database.execute(
                 "REPLACE INTO final (rowid, stamp, native_ids, records, learned) VALUES (1, ?, ?, ?, ?)",
                 (_RECORDS_STAMP, zlib.compress(ids, 1), zlib.compress(rows, 1), settled),
