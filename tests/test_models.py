@@ -28,7 +28,7 @@ from mzpilot.models.retention import RetentionModel, match_scale
 from mzpilot.models.runtime import SHIPPED, ModelFile
 from mzpilot.models.sealing import seal
 from mzpilot.models.surroundings import surroundings
-from mzpilot.models.training import esp_forest, examples, fit, motif_fit, network
+from mzpilot.models.training import esp_forest, examples, fit, network
 from mzpilot.models.training.export import network_layers
 from mzpilot.simulation.proteome import generate_proteome
 from mzpilot.workflows.training.lab_models import MODELS
@@ -343,7 +343,7 @@ def test_shipped_models_meet_their_targets_on_real_spectra(data):
 def test_motifs_against_sliding_a_window_by_hand(sequences):
     motifs = np.array(RESPONSE.card.motifs, np.float32)
     weights = motifs[:-1].reshape(WINDOW, NOTHING + 1, MOTIFS)
-    found = motif_features(motif_fit.encoded(pl.Series(sequences)), motifs)
+    found = motif_features(Encoded.from_sequences(sequences), motifs)
     for sequence, row in zip(sequences, found, strict=True):
         codes = CODE_BY_LETTER[list(f"---{sequence}---".encode())]
         matches = [weights[range(WINDOW), codes[at : at + WINDOW]].sum(axis=0) for at in range(len(sequence))]

@@ -59,9 +59,13 @@ class Encoded:
         self.mark = np.full(len(letters), UNMARKED, np.intp)
 
     @classmethod
+    def from_sequences(cls, sequences: Sequence[str]) -> "Encoded":
+        letters = np.frombuffer("".join(sequences).encode(), np.uint8)
+        return cls(letters, np.fromiter(map(len, sequences), np.intp, len(sequences)))
+
+    @classmethod
     def from_peptides(cls, peptides: Sequence[Peptide]) -> "Encoded":
-        letters = np.frombuffer("".join(peptide.sequence for peptide in peptides).encode(), np.uint8)
-        encoded = cls(letters, np.array([len(peptide.sequence) for peptide in peptides], np.intp))
+        encoded = cls.from_sequences([peptide.sequence for peptide in peptides])
         for start, peptide in zip(encoded.start.tolist(), peptides, strict=True):
             for position, mass in peptide.shifts:
                 letter = peptide.sequence[position - 1] if position else "n-term"
@@ -108,6 +112,7 @@ class Stretches:
     protein_start: NDArray[np.int64]
     protein_end: NDArray[np.int64]
 
+    @functools.cached_property
     def encoded(self) -> Encoded:
         return Encoded(self.residues[spans(self.start, self.length)], self.length)
 

@@ -53,7 +53,7 @@ def _steps_to_cut(outward: NDArray[np.intp]) -> NDArray:
 
 
 def response_blocks(peptides: Stretches) -> features.Blocks:
-    encoded = peptides.encoded()
+    encoded = peptides.encoded
     end = peptides.start + peptides.length
     before, after = (
         peptides.around(peptides.start, -1 - np.arange(_REACH)),
@@ -109,7 +109,7 @@ def response_layout() -> Features:
 
 
 def esp_layout() -> Features:
-    return features.layout("esp", 1, esp_blocks(_probe().encoded()))
+    return features.layout("esp", 1, esp_blocks(_probe().encoded))
 
 
 class ResponseModel(PeptideModel):
@@ -128,8 +128,8 @@ class ResponseModel(PeptideModel):
         def rows_features(rows: slice) -> NDArray[np.float32]:
             located = locate(proteome, peptides.take(rows))
             if is_esp:
-                return features.matrix(esp_blocks(located.encoded()))
-            learned = motif_features(located.encoded(), motifs)
+                return features.matrix(esp_blocks(located.encoded))
+            learned = motif_features(located.encoded, motifs)
             return features.matrix({**response_blocks(located), "learned motifs": learned})
 
         return self._run(rows_features, len(peptides), 1, progress)[:, 0].astype(np.float64)

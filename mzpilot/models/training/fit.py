@@ -13,6 +13,7 @@ from mzpilot.models.base import PeptideModel
 from mzpilot.models.card import Card, Features
 from mzpilot.models.charge import ChargeModel, charge_layout
 from mzpilot.models.coverage import learn_coverage
+from mzpilot.models.encoding import Encoded
 from mzpilot.models.fragments import FragmentModel, fragment_layout
 from mzpilot.models.measurements import Measured, ResponseSet, parse_peptides, precursors
 from mzpilot.models.motifs import motif_features
@@ -21,7 +22,7 @@ from mzpilot.models.retention import RetentionModel, match_scale, retention_layo
 from mzpilot.models.runtime import ModelFile
 from mzpilot.models.training import examples as build
 from mzpilot.models.training.export import export, network_layers
-from mzpilot.models.training.motif_fit import ROUNDS, encoded, fit_motifs
+from mzpilot.models.training.motif_fit import ROUNDS, fit_motifs
 from mzpilot.models.training.network import (
     Examples,
     Recipe,
@@ -117,7 +118,8 @@ def fit_response(
         motifs = fit_motifs(examples, sequences, build.response_gradient, recipe, training.seed, early)
         training = replace(training, progress=stage(training.progress, ROUNDS, stages, stages))
     learned = build.stacked(
-        lambda rows: {"": motif_features(encoded(sequences[rows]), motifs)}, len(sequences)
+        lambda rows: {"": motif_features(Encoded.from_sequences(sequences[rows].to_list()), motifs)},
+        len(sequences),
     )
     examples = replace(examples, features=np.hstack([examples.features, learned]))
     sources = [*sets, *(each.data for each in listings)]

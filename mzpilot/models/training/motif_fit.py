@@ -23,11 +23,6 @@ _GAIN = np.float32(1 / 8)  # brings a sum over residues to the size of the other
 _SAMPLE_PEPTIDES = 20_000
 
 
-def encoded(sequences: pl.Series) -> Encoded:
-    letters = np.frombuffer(sequences.str.join().item().encode(), np.uint8)
-    return Encoded(letters, sequences.str.len_bytes().to_numpy())
-
-
 def _fit_round(
     examples: Examples,
     sequences: pl.Series,
@@ -43,7 +38,7 @@ def _fit_round(
     layer = Learner([(first, np.zeros(count, np.float32))], recipe, steps)
     network = Learner(random_layers(widths, rng), recipe, steps)
     for step, (groups, rows) in enumerate(shuffled_batches(examples, recipe, rng)):
-        peptides = encoded(sequences.gather(rows))
+        peptides = Encoded.from_sequences(sequences.gather(rows).to_list())
         seen, matches = layer.activations(windows(peptides))
         activations = network.activations(
             np.hstack([examples.features[rows], _GAIN * strengths(peptides, matches)])
@@ -73,6 +68,6 @@ def fit_motifs(
             for at in range(ROUNDS)
         ]
     weights = np.hstack(rounds)
-    sample = encoded(sequences.gather_every(1 + len(sequences) // _SAMPLE_PEPTIDES))
+    sample = Encoded.from_sequences(sequences.gather_every(1 + len(sequences) // _SAMPLE_PEPTIDES).to_list())
     usual = strengths(sample, windows(sample) @ weights)
     return np.vstack([weights, usual.mean(axis=0)]) / (2 * usual.std(axis=0).mean())
