@@ -3,6 +3,7 @@
 import functools
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 from mzpilot.chemistry.peptide import Peptide
 from mzpilot.domain.assay import Assay, Transition
@@ -15,7 +16,12 @@ from mzpilot.transitions.labels import light_form
 _SAMPLED_ROWS = 300
 
 
-def with_energies(assay: Assay, instrument: Instrument, energies: Energies) -> tuple[Assay, list[str]]:
+class Remark(NamedTuple):
+    fact: str
+    advice: str  # on the flag `--energies`, which only `export` has
+
+
+def with_energies(assay: Assay, instrument: Instrument, energies: Energies) -> tuple[Assay, list[Remark]]:
     """The assay with an energy on every row, and what the user should be told of it.
 
     `auto` recognises another instrument's equation in the energies and replaces the values that follow it.
@@ -24,7 +30,7 @@ def with_energies(assay: Assay, instrument: Instrument, energies: Energies) -> t
     """
     given = [transition for transition in assay if transition.collision_energy is not None]
     stale: list[Transition] = given if energies == "instrument" else []
-    notes: list[str] = []
+    notes: list[Remark] = []
     if energies == "auto" and given and not instrument.is_neutral:
         stale, notes = _made_for_another(given, instrument)
     if instrument.is_neutral and energies != "instrument":
@@ -38,7 +44,9 @@ def with_energies(assay: Assay, instrument: Instrument, energies: Energies) -> t
     ), notes
 
 
-def _made_for_another(given: list[Transition], instrument: Instrument) -> tuple[list[Transition], list[str]]:
+def _made_for_another(
+    given: list[Transition], instrument: Instrument
+) -> tuple[list[Transition], list[Remark]]:
     sample = given[:: -(-len(given) // _SAMPLED_ROWS)]
     # Judged by precursor, so that steps around an equation's value still show the equation.
     precursors = {(each.peptide, each.precursor_charge) for each in sample}
@@ -61,20 +69,16 @@ def _made_for_another(given: list[Transition], instrument: Instrument) -> tuple[
         # Several instruments share an equation, so the energies tell only their kind.
         kind = "volts for a triple quadrupole" if source.is_triple_quad else "normalised energies for PRM"
         origin = "another instrument's" if is_same_unit else kind
-        return stale, [
-            f"The collision energies were {origin}, and are now those for {instrument.name}.{kept} "
-            "--energies keep leaves them all as they are."
-        ]
+        fact = f"The collision energies were {origin}, and are now those for {instrument.name}.{kept}"
+        return stale, [Remark(fact, "--energies keep leaves them all as they are.")]
     if not instrument.is_triple_quad and _seem_volts(sample):
-        return given, [
-            "The collision energies seem to be volts, so the default normalised energy was written instead. "
-            "--energies keep leaves them as they are."
-        ]
+        fact = (
+            "The collision energies seem to be volts, so the default normalised energy was written instead."
+        )
+        return given, [Remark(fact, "--energies keep leaves them as they are.")]
     unit = "volts" if instrument.is_triple_quad else "normalised energies"
-    return [], [
-        f"The assay's own collision energies were kept, as {unit}. If they were tuned on another kind of "
-        "instrument, use --energies instrument."
-    ]
+    advice = "If they were tuned on another kind of instrument, use --energies instrument."
+    return [], [Remark(f"The assay's own collision energies were kept, as {unit}.", advice)]
 
 
 def _seem_volts(sample: list[Transition]) -> bool:

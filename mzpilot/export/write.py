@@ -57,7 +57,8 @@ def rendered(
     _check_assay(assay, instrument)
     if options.unscheduled:
         assay = tuple(replace(transition, rt_min=None, window_min=None) for transition in assay)
-    assay, notes = with_energies(assay, instrument, options.energies)
+    assay, remarks = with_energies(assay, instrument, options.energies)
+    notes = [" ".join(remark) for remark in remarks]
     sheet = Sheet(assay, instrument, options)
     if instrument.name == "traml":
         content = traml_bytes(sheet)

@@ -1,6 +1,5 @@
 """Keeping an experiment's assay right as evidence arrives."""
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Set
 from pathlib import Path
@@ -90,9 +89,8 @@ class AssayKeeper:
         ends_min = (row.rt_min + (row.window_min or 0) / 2 for row in imported.assay if row.rt_min)
         self._choices["run_length_min"] = max([self._settings.run_length_min, *ends_min])
         self._choices |= imported.choices
-        assay, notes = with_energies(imported.assay, self._limits.instrument, "auto")
-        # Their advice is about a flag of `export`.
-        return assay, [*imported.notes, *(re.sub(r"(?<=\.) [^.]*--energies.*", "", note) for note in notes)]
+        assay, remarks = with_energies(imported.assay, self._limits.instrument, "auto")
+        return assay, [*imported.notes, *(remark.fact for remark in remarks)]
 
     @property
     def assay(self) -> Assay:
